@@ -73,6 +73,10 @@ def climb(
     for _ in range(most_steps):
         if active.size:
             active = state.advance(active)
+    scales = np.flatnonzero(target.improper & target.logarithmic)
+    if scales.size and most_steps and start.basis.shape[2] == target.dimension:
+        level = _level_along(target, state.frames.centre, state.height, scales)
+        state.outcome[level & (state.outcome <= Outcome.STALLED)] = Outcome.ENDLESS
     stalled = np.flatnonzero(state.outcome == Outcome.STALLED)
     if stalled.size and start.basis.size and most_steps and target.improper.any():
         ends, height = state.frames[stalled], state.height[stalled]
@@ -166,6 +170,14 @@ def out_of_bounds(
         endless |= widths > 1e9 * np.abs(np.einsum("pii->pi", after.basis))
     rest = np.where(endless.any(axis=1), Outcome.ENDLESS, Outcome.STALLED)
     return np.where(spike.any(axis=1), Outcome.SPIKE, rest)
+
+
+def _level_along(target: Target, centre: Array, height: Array, scales: Indices) -> Mask:
+    """Whether one of these logarithms alone can go to an extreme and leave the density high."""
+    axes = np.eye(target.dimension)[:, scales]
+    steps = np.kron(_LONGEST_LOG_STEP * np.array([1, -1, 2, -2]), axes)
+    far, further = np.split(target(centre[:, :, None] + steps, np.arange(len(centre))), 2, axis=1)
+    return np.any((far >= height[:, None] - 1) & (np.abs(further - far) < 1e-3), axis=1)
 
 
 def _on_plateau(target: Target, ends: Frames, which: Indices, height: Array, origin: Array) -> Mask:

@@ -16,27 +16,41 @@ _LOG_DISTANCES = np.array([2.0, 4, 8, 16])
 _DISTANCES = np.array([6.0, 18, 200, 2000])
 # A tail this far below the peak holds no mass within the range of floats.
 _DEPTH = 700
+# A fall between two distances that the shoulder of a plateau does not reach.
+_STEEP = 2.0
 
 
 @np.errstate(all="ignore")
 def endless_tails(target: Target, peaks: Peaks, suspects: Mask, *, brief: bool = False) -> Mask:
     """(P, d, 2) Which upper and lower tails, among the ``suspects`` (d, 2), have infinite mass.
 
-    A ``brief`` look stays near the peak; it serves once similar densities have shown the kind.
+    A ``brief`` look stays near the peak, except along tails that fall slowly there; it serves
+    once similar densities have shown the kind.
     """
     verdict = np.zeros((len(peaks.height), *suspects.shape), dtype=bool)
-    problem, coordinate, side = np.nonzero(np.broadcast_to(suspects, verdict.shape))
-    if not problem.size:
-        return verdict
-    frames = peaks.frames[problem]
-    width = frames.deviations[np.arange(len(problem)), coordinate][:, None]
+    tails = np.argwhere(np.broadcast_to(suspects, verdict.shape))
+    for near in (True, False) if brief else (False,):
+        if tails.size:
+            problem, coordinate, side = tails.T
+            endless, steep = _look(target.select(problem), peaks[problem], coordinate, side, near)
+            verdict[problem, coordinate, side] = endless
+            tails = tails[~(endless | steep)]
+    return verdict
+
+
+def _look(
+    target: Target, peaks: Peaks, coordinate: Indices, side: Indices, brief: bool
+) -> tuple[Mask, Mask]:
+    """For one tail of each density: whether it is endless, and whether it plainly is not."""
+    frames, each = peaks.frames, np.arange(len(side))
+    width = frames.deviations[each, coordinate][:, None]
     logarithmic = target.logarithmic[coordinate, None]
     distances = np.where(logarithmic, _LOG_DISTANCES * np.clip(width, 1, 2), _DISTANCES * width)
     distances = distances[:, :3] * 0.75 if brief else distances
     offsets = distances * (1 - 2 * side)[:, None]
 
-    log_marginal, valid = _log_marginals(target.select(problem), frames, coordinate, offsets)
-    log_marginal -= (peaks.height + peaks.frames.log_volume)[problem, None] - np.log(width)
+    log_marginal, valid = _log_marginals(target, frames, coordinate, offsets)
+    log_marginal -= (peaks.height + frames.log_volume)[:, None] - np.log(width)
     judged, falls = valid[:, 1:] & valid[:, :-1], -np.diff(log_marginal, axis=1)
     too_slow = (falls < 1.1 * np.diff(np.log(distances), axis=1)) & (log_marginal[:, 1:] > -_DEPTH)
     # A slight but steady slope in a logarithm is a power law, and has a finite integral.
@@ -45,9 +59,8 @@ def endless_tails(target: Target, peaks: Peaks, suspects: Mask, *, brief: bool =
     farthest = judged.shape[1] - 1 - judged[:, ::-1].argmax(axis=1)
     # A plateau as high as the peak is no less endless because rounding breaks it further out.
     level = judged & logarithmic & (np.abs(falls) < 0.05) & (log_marginal[:, 1:] > -1.5)
-    endless = (too_slow & judged)[np.arange(len(problem)), farthest] | level[:, 1:].any(axis=1)
-    verdict[problem, coordinate, side] = endless
-    return verdict
+    endless = (too_slow & judged)[each, farthest] | level[:, 1:].any(axis=1)
+    return endless, (judged & ~(falls < _STEEP))[each, farthest]
 
 
 def _log_marginals(

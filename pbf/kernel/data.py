@@ -44,7 +44,7 @@ class Observations:
     counts, widths
         For each name, its number of rows and the number of entries in each.
     classify
-        Finds `design`, on first use.
+        Finds `design` or, given False, the same without regard to censoring limits.
     """
 
     names: tuple[str, ...]
@@ -57,12 +57,12 @@ class Observations:
     size: int
     counts: tuple[int, ...]
     widths: tuple[int, ...]
-    classify: Callable[[], Indices] = field(repr=False)
+    classify: Callable[[bool], Indices] = field(repr=False)
 
     @cached_property
     def design(self) -> Indices:
         """(n,) Rows with the same number have the same distribution at every parameter value."""
-        return self.classify()
+        return self.classify(True)
 
     @cached_property
     def silent(self) -> Mask:

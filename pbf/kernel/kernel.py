@@ -76,7 +76,7 @@ class Kernel:
             spans=whole.spans[rows],
             atoms=whole.atoms[rows],
             counts=tuple(np.bincount(owners, minlength=len(whole.counts)).tolist()),
-            classify=lambda: whole.design[rows],
+            classify=lambda limits: whole.classify(limits)[rows],
             size=whole.size if whole.dependent else len(rows),
         )
 

@@ -21,7 +21,7 @@ from pbf.kernel.families import family_of
 from pbf.kernel.tails import LOG_HALF, Tails, from_logcdf, log_sum, within
 
 HOPELESS = -1e12  # A log probability so low that a ratio to it has no digits left.
-NARROW = 1e-9  # Tails that differ by less than this say little about what lies between.
+NARROW = 1e9  # Tails that differ by less than one part in this say little about what lies between.
 NODES, WEIGHTS = np.polynomial.legendre.leggauss(4)
 
 
@@ -72,7 +72,7 @@ class Law:
         empty = pt.eq(larger, -np.inf) | (upper <= lower)
         if not self.integrates:
             return pt.switch(empty, -np.inf, larger + pt.log(-pt.expm1(gap)))
-        narrow = 1 / abs(gap) > 1 / NARROW  # The backend skips a branch under so high a bound.
+        narrow = 1 / abs(gap) > NARROW  # The backend skips a branch under so high a bound.
         share = pt.log(-pt.expm1(pt.switch(narrow, -1.0, gap)))
         log = pt.switch(narrow & ~empty, self._integral(lower, upper), larger + share)
         return pt.switch(empty, -np.inf, log)
@@ -203,15 +203,16 @@ class Censored(Law):
         self.discrete = self.base.discrete
 
     def density(self, x: Tensor) -> Tensor:
-        density = self.base.density(x)
+        density, lower, upper = self.base.density(x), x, x
         if self.binned is not None:
+            lower, upper = self.lower, self.upper  # The same where it counts, and shares the tails.
             inside = self.base.between(self.lower, self.just_below(self.upper))
             density = pt.switch(self.binned, inside, density)
         if not _is_infinite(self.upper):
-            above = self.base.between(self.just_below(x), pt.constant(np.inf))
+            above = self.base.between(self.just_below(upper), pt.constant(np.inf))
             density = pt.switch(x < self.upper, density, above)
         if not _is_infinite(self.lower):
-            below = self.base.between(pt.constant(-np.inf), x)
+            below = self.base.between(pt.constant(-np.inf), lower)
             density = pt.switch(x > self.lower, density, below)
         return pt.switch((x < self.lower) | (x > self.upper), -np.inf, density)
 

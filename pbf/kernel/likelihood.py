@@ -261,8 +261,8 @@ def _observations(outcomes: list[Outcome], real: bool) -> Observations:
         for name, mark in found.items():
             marks[name][own] = mark[0]
 
-    def classify() -> Indices:
-        designs = [each.design for each in outcomes]
+    def classify(limits: bool) -> Indices:
+        designs = [each.design(limits) for each in outcomes]
         firsts = np.cumsum([0, *(design.max() + 1 for design in designs)])
         return np.concatenate([np.zeros(0, np.intp), *map(np.add, designs, firsts)])
 

@@ -17,7 +17,7 @@ from pbf.backend.function import BatchedFunction
 from pbf.backend.gradient import gradient
 from pbf.kernel.data import Array, Indices
 from pbf.kernel.frozen import constant, inputs_of, is_static
-from pbf.kernel.laws import Law
+from pbf.kernel.laws import Censored, Law
 
 Values = Mapping[str, NDArray]
 Gradients = dict[str, Array]
@@ -150,10 +150,12 @@ class Outcome:
         found = formula({}, self.outcomes(rows, values), *self.gather(columns, rows))
         return {name: mark[..., 0].T for name, mark in zip(names, found, strict=True)}
 
-    @cached_property
-    def design(self) -> Indices:
-        """(n,) Numbers from 0, equal where rows have the same columns."""
-        return classes([self.columns[column] for column in self.used], len(self))
+    def design(self, limits: bool = True) -> Indices:
+        """(n,) Numbers from 0, equal where rows have the same columns, with ``limits`` or not."""
+        used = self.used
+        if isinstance(self.source, Censored) and not limits:
+            used = self.columns_of([self.source.base.density(self.value)])
+        return classes([self.columns[column] for column in used], len(self))
 
 
 def classes(arrays: Iterable[NDArray], count: int) -> Indices:

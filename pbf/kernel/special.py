@@ -56,7 +56,13 @@ def _log_upper_gamma(a: Array, x: Array) -> Array:
         ratio = _fraction(lambda k: ((k - 1) * (a - k + 1) if k > 1 else 1, x - a + 2 * k - 1))
         return a * np.log(x) - x - special.gammaln(a) + np.log(ratio)
 
-    return _log_with_tail(special.gammaincc(a, x), tail, a, x)
+    # Near zero SciPy's lower function is several times faster, and its complement loses little.
+    a, x = np.broadcast_arrays(a, x)
+    value, near = np.zeros(x.shape), x < np.maximum(a, 1.1)
+    value[near] = 1 - special.gammainc(a[near], x[near])
+    rest = ~(value > 0.01)
+    value[rest] = special.gammaincc(a[rest], x[rest])
+    return _log_with_tail(value, tail, a, x)
 
 
 def _log_beta(a: Array, b: Array, odds: Array) -> Array:

@@ -1,6 +1,6 @@
 """All the hypotheses of a comparison facing the same training samples."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -55,9 +55,16 @@ class Cohort:
     @cached_property
     def design(self) -> Indices:
         """(n,) A number shared by the rows that no hypothesis tells apart."""
+        return self._crossed(each.kernel.observations.design for each in self.judges)
+
+    @cached_property
+    def uncensored_design(self) -> Indices:
+        """(n,) As `design`, if the rows had no censoring limits."""
+        return self._crossed(each.kernel.observations.classify(False) for each in self.judges)
+
+    def _crossed(self, designs: Iterable[Indices]) -> Indices:
         design = np.zeros(self.data.rows, dtype=np.intp)
-        for trainer in self.judges:
-            own = trainer.kernel.observations.design
+        for own in designs:
             if own.any():
                 design = np.unique(design * (own.max() + 1) + own, return_inverse=True)[1]
         return design

@@ -1,21 +1,28 @@
 """Training samples that grow until they are proper (Berger and Pericchi, 2004).
 
 A proper sample stays proper as it grows, so the first proper length is found by bisection. Under
-censoring two bounds save most of that: a sample is proper once its failures alone are, and, as
-pilot samples can show, never before it has the minimal number of them.
+censoring, a sample is proper once its failures alone are. Pilot samples can show more: that it is
+never proper before it has the minimal number of failures, or before those alone are proper.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from pbf.errors import UnreliableEstimateError
 from pbf.kernel.data import Indices, Mask, Samples
+from pbf.kernel.outcomes import classes
 from pbf.training.cohort import Cohort
+from pbf.training.rows import earlier_alike
 
 LONGEST = 8192
 _MOST_NUMBERS = 2**25
+# A judgement of fewer samples than this takes no less time, so a few get several lengths at once.
+_PROBES_AT_ONCE, _MOST_PROBES = 256, 8
+# The test of a tail errs now and then: on this share of pilots, or on one of a kind's voters.
+_ERRING, _VOTERS = 0.02, 3
 
 # Gives the observations from a start to a stop of every sequence.
 Extend = Callable[[int, int], Samples]
@@ -23,62 +30,136 @@ Extend = Callable[[int, int], Samples]
 
 @dataclass(frozen=True)
 class Growth:
-    """The rule for a cohort whose samples have at least ``minimal`` observations, or failures."""
+    """The rule for a cohort whose samples have at least ``minimal`` observations.
+
+    Attributes
+    ----------
+    needs_failures
+        That many of them must be failures.
+    needs_proper_failures
+        Censored observations never help to make a sample proper.
+    by_design
+        Exact failures make a sample proper by their design, whatever their values.
+    """
 
     cohort: Cohort
     minimal: int
-    by_failures: bool = False
+    needs_failures: bool = False
+    needs_proper_failures: bool = False
+    by_design: bool = False
+
+    def after_pilots(self, pilots: Samples) -> Self:
+        """The rule with the short cuts that these long samples bear out."""
+        failed, erring = self._failed(pilots), _ERRING * len(pilots)
+        if failed.all() or not failed.any():
+            return self
+        failures, ends = _failures_first(pilots, failed)
+        too_few, enough = self._failure_counts(failures, failed.sum(axis=1))
+        each = np.arange(len(pilots))
+
+        def count_proper(lengths: Indices) -> int:
+            longer = lengths >= self.minimal
+            return longer.any() and self.cohort.proper(pilots[longer].cut_to(lengths[longer])).sum()
+
+        if count_proper(ends[:, self.minimal - 1] - 1) > erring:
+            return self
+        voted = replace(self, by_design=True)._failure_counts(failures, failed.sum(axis=1))[1]
+        later = (ends[each, too_few] - 1) * (too_few >= self.minimal)
+        return replace(
+            self,
+            needs_failures=True,
+            needs_proper_failures=bool(count_proper(later) <= _ERRING * np.count_nonzero(later)),
+            by_design=bool((voted != enough).sum() <= erring),
+        )
 
     def grown(self, extend: Extend) -> Samples:
         """Each sequence of observations, cut where it first becomes proper."""
         samples = extend(0, max(4 * self.minimal, 16))
         too_short = np.full(len(samples), self.minimal - 1)
-        enough, probe = np.full(len(samples), LONGEST + 1), 2 * too_short + 3
-        if self.by_failures:
-            samples, too_short, enough = self._bounds(samples, extend)
-            probe = too_short + 1
-        while (open_ := np.flatnonzero(enough - too_short > 1)).size:
-            while probe[open_].max() > samples.rows.shape[1]:
+        enough, stride = np.full(len(samples), LONGEST + 1), self.minimal + 2
+        if self.needs_failures:
+            while (failed := self._failed(samples)).sum(axis=1).min() < self.minimal:
                 samples = _doubled(samples, extend)
-            proper = self.cohort.proper(samples[open_].cut_to(probe[open_]))
-            enough[open_[proper]] = probe[open_[proper]]
-            too_short[open_[~proper]] = probe[open_[~proper]]
-            further = too_short + 1 + too_short // 3
-            probe = np.where(enough > LONGEST, further, (too_short + enough) // 2)
-        return samples.cut_to(enough)
-
-    def needs_failures(self, pilots: Samples) -> bool:
-        """Whether these long samples are improper until their minimal number of failures."""
-        failed = self._failed(pilots)
-        counts = np.cumsum(failed, axis=1)
-        before = np.minimum((counts < self.minimal).sum(axis=1), pilots.rows.shape[1])
-        longer = before >= self.minimal
-        if failed.all() or not failed.any():
-            return False
-        proper = (
-            self.cohort.proper(pilots[longer].cut_to(before[longer])).sum() if longer.any() else 0
-        )
-        # The test of a tail errs now and then on the side of proper.
-        return bool(proper <= 0.02 * len(pilots))
+            too_short, enough, stride = *self._bounds(samples, failed), 1
+        while True:
+            self._bisect(samples, too_short, enough, samples.rows.shape[1], stride)
+            if enough.max() <= LONGEST:
+                return samples.cut_to(enough)
+            samples = _doubled(samples, extend)
 
     def _failed(self, samples: Samples) -> Mask:
-        return np.abs(self.cohort.trainers[0].kernel.censoring(samples)) != 1
+        return np.abs(self._censoring(samples)) != 1
 
-    def _bounds(self, samples: Samples, extend: Extend) -> tuple[Samples, Indices, Indices]:
-        """Lengths known to be too short, and enough; the first few failures set the latter."""
-        while (failed := self._failed(samples)).sum(axis=1).min() < self.minimal:
-            samples = _doubled(samples, extend)
-        order, counts = np.argsort(~failed, axis=1, kind="stable"), failed.sum(axis=1)
-        each = np.arange(len(samples))[:, None]
-        values = None if samples.values is None else samples.values[each, order]
-        failures = Samples(samples.rows[each, order], values)
-        enough = np.full(len(samples), LONGEST + 1)
-        for count in range(self.minimal, self.minimal + 4):
-            open_ = np.flatnonzero((enough > LONGEST) & (counts >= count))
-            if open_.size:
-                proper = open_[self.cohort.proper(failures[open_].first(count))]
-                enough[proper] = order[proper, count - 1] + 1
-        return samples, order[:, self.minimal - 1].copy(), enough
+    def _censoring(self, samples: Samples) -> Indices:
+        return self.cohort.trainers[0].kernel.censoring(samples)
+
+    def _bounds(self, samples: Samples, failed: Mask) -> tuple[Indices, Indices]:
+        """Lengths that the failures alone show to be too short, and enough."""
+        (failures, ends), each = _failures_first(samples, failed), np.arange(len(samples))
+        too_few, enough = self._failure_counts(failures, failed.sum(axis=1))
+        too_short = ends[each, too_few if self.needs_proper_failures else self.minimal - 1] - 1
+        return too_short, np.where(enough > LONGEST, enough, ends[each, too_few])
+
+    def _failure_counts(self, failures: Samples, counts: Indices) -> tuple[Indices, Indices]:
+        """How many of each sample's ``counts`` failures are too few alone, and how many enough."""
+        too_few, enough = np.full((2, len(failures)), [[self.minimal - 1], [LONGEST + 1]])
+        self._bisect(failures, too_few, enough, counts, 1, exact_alike=self.by_design)
+        return too_few, enough
+
+    def _bisect(
+        self,
+        samples: Samples,
+        too_short: Indices,
+        enough: Indices,
+        most: Indices | int,
+        stride: int,
+        exact_alike: bool = False,
+    ) -> None:
+        """Close the gaps between the two bounds, in place, trying no length over ``most``.
+
+        The first length tried is at most ``stride`` beyond the lower bound.
+        """
+        most, start = np.broadcast_to(most, len(samples)), too_short.copy()
+        while (open_ := np.flatnonzero(too_short < np.minimum(enough - 1, most))).size:
+            count = int(np.clip(_PROBES_AT_ONCE // len(open_), 1, _MOST_PROBES))
+            low, high = too_short[open_, None], enough[open_, None]
+            strides = np.maximum(stride, (low - start[open_, None] + 3) // 2)
+            step = np.minimum(strides, (high - low) / (count + 1))
+            probes = low + np.ceil(step * np.arange(1, count + 1)).astype(np.intp)
+            probes = np.minimum(probes, np.minimum(high - 1, most[open_, None]))
+            probed = samples.first(probes.max())[np.repeat(open_, count)].cut_to(probes.ravel())
+            proper = self._proper(probed, exact_alike).reshape(-1, count)
+            # Where verdicts conflict, the improper one is the safer.
+            too_short[open_] = np.where(proper, low, probes).max(axis=1)
+            enough[open_] = np.where(probes > too_short[open_, None], probes, high).min(axis=1)
+
+    def _proper(self, samples: Samples, exact_alike: bool) -> Mask:
+        """The verdicts of a few samples of each kind, which stand for the others."""
+        data, rows = self.cohort.data, samples.rows
+        values = data.values[rows] if samples.values is None else samples.values
+        design = self.cohort.design[rows]
+        if exact_alike:
+            exact = (self._censoring(samples) == 0) & ~data.discrete[rows] & values.all(axis=2)
+            design = np.where(exact, -1 - self.cohort.uncensored_design[rows], design)
+            values = np.where(exact[:, :, None], 0, values)
+        row_kinds = classes([design.ravel(), values.reshape(rows.size, -1)], rows.size)
+        contents = np.where(samples.weights, row_kinds.reshape(rows.shape), -1)  # type: ignore
+        kinds = classes([np.sort(contents, axis=1)], len(samples))
+        voters = np.flatnonzero(earlier_alike(kinds) < (_VOTERS if exact_alike else 1))
+        votes = np.bincount(kinds[voters], 2.0 * self.cohort.proper(samples[voters]) - 1)
+        return votes[kinds] > 0
+
+
+def _failures_first(samples: Samples, failed: Mask) -> tuple[Samples, Indices]:
+    """The samples with their failures first, and the length at which each failure comes.
+
+    One that does not come counts as the next observation.
+    """
+    order, each = np.argsort(~failed, axis=1, kind="stable"), np.arange(len(samples))[:, None]
+    values = None if samples.values is None else samples.values[each, order]
+    ends = np.where(failed[each, order], order, failed.shape[1]) + 1
+    ends = np.pad(ends, ((0, 0), (0, 1)), constant_values=failed.shape[1] + 1)
+    return Samples(samples.rows[each, order], values), ends
 
 
 def _doubled(samples: Samples, extend: Extend) -> Samples:

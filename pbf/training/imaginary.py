@@ -144,8 +144,7 @@ def _growth(plan: Imagination, values: Values, rng: np.random.Generator) -> Grow
         lengths = rng.integers(size, rows.shape[1], len(rows))
         agreed = cohort.after_pilots(pilots.cut_to(lengths))[0]
         cohort = replace(cohort, deciders=agreed.deciders or (cohort.judges[0],))
-    growth = Growth(cohort, size)
-    return replace(growth, by_failures=growth.needs_failures(pilots))
+    return Growth(cohort, size).after_pilots(pilots)
 
 
 def _depends_on_outcomes(

@@ -56,3 +56,11 @@ def subsets(count: int, size: int, start: int, stop: int) -> Indices:
         rows[:, place - 1] = np.searchsorted(below, rank, side="right") - 1
         rank = rank - below[rows[:, place - 1]]
     return rows
+
+
+def earlier_alike(labels: Indices) -> Indices:
+    """For each entry, how many before it have its label."""
+    order = np.argsort(labels, kind="stable")
+    counts = np.empty_like(order)
+    counts[order] = np.arange(len(order)) - np.searchsorted(labels[order], labels[order])
+    return counts

@@ -9,6 +9,7 @@ from pbf.engine.study import Study
 from pbf.kernel.data import Indices, Mask, Samples
 from pbf.samplers.target import DivergentError
 from pbf.training.cohort import Cohort
+from pbf.training.rows import earlier_alike
 
 TRIES = 4
 SHRINKING_TRIES = 48
@@ -90,17 +91,9 @@ def _diverse_order(cohort: Cohort, rng: np.random.Generator) -> Indices:
     order = order[np.argsort(data.silent[order], kind="stable")][:20_000]
     design = cohort.design[order]
     values = np.unique(np.nan_to_num(data.values[order, 0]), return_inverse=True)[1]
-    repeats = _earlier_alike(design * (values.max() + 1) + values)
+    repeats = earlier_alike(design * (values.max() + 1) + values)
     censored = data.silent[order]
-    return order[np.lexsort((_earlier_alike(values), _earlier_alike(design), repeats, censored))]
-
-
-def _earlier_alike(labels: Indices) -> Indices:
-    """For each entry, how many before it have its label."""
-    order = np.argsort(labels, kind="stable")
-    counts = np.empty_like(order)
-    counts[order] = np.arange(len(order)) - np.searchsorted(labels[order], labels[order])
-    return counts
+    return order[np.lexsort((earlier_alike(values), earlier_alike(design), repeats, censored))]
 
 
 def _parts_of(rows: Indices, rng: np.random.Generator) -> list[Indices]:

@@ -72,7 +72,14 @@ class Trainer:
         start = Frames(centre, np.repeat(self.frame_for(target.terms).basis, count, axis=0))
         if _has_funnels(target):
             return variational.fit(target, start.widened(0.3), np.random.default_rng(0))
-        return climb(target, start)
+        peaks = climb(target, start)
+        lost = np.flatnonzero(~is_finite(peaks))
+        if starts is None or not lost.size:
+            return peaks
+        # From a guess, a climb can slide down a funnel that it would otherwise stop in.
+        order = np.arange(count)
+        order[lost] = count + np.arange(len(lost))
+        return peaks.joined(self.settle(samples[lost]))[order]
 
     def proper(self, samples: Samples, peaks: Peaks, pilots: int = TAIL_PILOTS) -> Mask:
         """Which posteriors have a finite integral, of those that `settle` placed."""
