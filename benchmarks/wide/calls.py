@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from scipy import stats
 
 import pbf
 from pbf import models
@@ -166,7 +167,7 @@ CLOSED_FORMS = {
         for name in ("Normal", "NormalMean", "GrowingVariance")
     },
     "Normal, mibf": lambda x: closed("Normal", x.y, method="mibf"),
-    "Location": lambda x: closed("Location", x.y, "logistic"),
+    "Location": lambda x: closed("Location", x.y, stats.t(4)),
     "Exponential": lambda x: closed("Exponential", x.waits[0], hypotheses=RATE),
     "Exponential.intrinsic_prior": lambda x: after(
         closed("Exponential", x.waits[0], use="intrinsic_prior", hypotheses=RATE),

@@ -109,10 +109,14 @@ class Samples:
             return np.full(len(self), self.rows.shape[1])
         return self.rows.shape[1] - (self.weights[:, ::-1] != 0).argmax(axis=1)
 
+    def columns(self, which: Mask | slice) -> Self:
+        """The same observations of every sample."""
+        parts = (self.values, self.weights)
+        return type(self)(self.rows[:, which], *(p if p is None else p[:, which] for p in parts))
+
     def first(self, count: int) -> Self:
         """The first ``count`` observations of every sample."""
-        parts = (self.values, self.weights)
-        return type(self)(self.rows[:, :count], *(p if p is None else p[:, :count] for p in parts))
+        return self.columns(slice(count))
 
     def cut_to(self, lengths: Indices) -> Self:
         """The first ``lengths`` (P,) observations of the samples, padded to the longest."""

@@ -9,7 +9,7 @@ from pytensor.graph.traversal import ancestors
 from pbf.errors import PbfError, UnsupportedModelError
 from pbf.kernel.frozen import inputs_of, is_random
 
-_FROM_GRAPHS = (ArithmeticError, AssertionError, LookupError, RuntimeError, TypeError, ValueError)
+FROM_GRAPHS = (ArithmeticError, AssertionError, LookupError, RuntimeError, TypeError, ValueError)
 
 
 @contextmanager
@@ -19,7 +19,7 @@ def blaming(names: Iterable[str]) -> Iterator[None]:
         yield
     except PbfError:
         raise
-    except _FROM_GRAPHS as error:
+    except FROM_GRAPHS as error:
         raise UnsupportedModelError(
             f"pbf cannot evaluate {', '.join(map(repr, names))} ({first_line(error)}). Check the "
             "shapes and indices; model.debug() shows whether PyMC itself can."

@@ -13,9 +13,11 @@ import numpy as np
 import pymc as pm
 from pytensor.graph.traversal import ancestors
 
+from pbf.backend.ir.arrays import spread
 from pbf.kernel.data import Array, Indices, Observations, Samples
 from pbf.kernel.labels import label_swaps
 from pbf.kernel.likelihood import Likelihood
+from pbf.kernel.pieces import Part
 from pbf.kernel.prior import Prior
 from pbf.samplers.target import Target
 from pbf.samplers.weights import log_mean, normalised
@@ -124,7 +126,9 @@ class Kernel:
 
     def log_likelihood(self, values: Values, samples: Samples | None = None) -> Array:
         """(P, K) The log likelihood of each data set; by default, of the observed one."""
-        return self._log_likelihood(values, self._underlying(samples))
+        if self.likelihood is None:
+            return np.zeros((1, 1))
+        return self.likelihood.log(values, self._underlying(samples))
 
     def simulate(
         self, values: Values, rows: Indices, rng: np.random.Generator, repeats: int = 1
@@ -155,19 +159,15 @@ class Kernel:
             values = view.values[0, samples.rows]
         return Samples(view.rows[0, samples.rows], values, samples.weights)
 
-    def _log_likelihood(self, values: Values, samples: Samples | None) -> Array:
-        return np.zeros((1, 1)) if self.likelihood is None else self.likelihood.log(values, samples)
-
 
 class _Integrand:
     """A kernel bound to data sets and powers, with its discrete parameters summed out."""
 
     def __init__(self, kernel: Kernel, samples: Samples | None, powers: Array) -> None:
-        self.kernel, self.prior, self.samples, self.powers = kernel, kernel.prior, samples, powers
+        self.prior, self.likelihood = kernel.prior, kernel.likelihood
+        self.samples, self.powers = samples, powers
         self.states = max(map(len, self.prior.states.values()), default=1)
-        self.lengths = None
-        if samples is not None and samples.weights is not None and len(samples) > 1:
-            self.lengths = samples.lengths
+        self._latest: tuple[Indices, list[Part]] = np.empty(0, np.intp), []
 
     def log_density(self, points: Array, which: Indices) -> Array:
         if self.prior.states:
@@ -200,43 +200,43 @@ class _Integrand:
             yield np.tile(part, self.states), _states(self.prior, chosen)
 
     def _evaluate(self, points: Array, which: Indices, states: Values | None) -> Array:
-        result = np.empty((len(points), points.shape[2]))
-        for part, samples, power in self._groups(which):
-            values, log_prior = self.prior.evaluate(points[part].transpose(1, 0, 2), states)
-            log = log_prior + power * self.kernel._log_likelihood(values, samples)
-            # Outside the prior's support it does not matter what the likelihood makes of a point.
-            result[part] = np.where(log_prior == -np.inf, -np.inf, log)
-        return result
+        values, log_prior = self.prior.evaluate(points.transpose(1, 0, 2), states)
+        log = log_prior
+        if self.likelihood is not None:
+            log = log + self._power(which) * self.likelihood.log(values, self._parts_of(which))
+        # Outside the prior's support it does not matter what the likelihood makes of a point.
+        return spread(np.where(log_prior == -np.inf, -np.inf, log), points.shape[::2])
 
     def _differentiate(
         self, points: Array, which: Indices, states: Values | None
     ) -> tuple[Array, Array]:
-        logs, gradients = np.empty((len(points), points.shape[2])), np.empty(points.shape)
-        for part, samples, power in self._groups(which):
-            coordinates = points[part].transpose(1, 0, 2)
-            values, log = self.prior.evaluate(coordinates, states)
-            slopes: Values = {}
-            if self.kernel.likelihood is not None:
-                log_likelihood, slopes = self.kernel.likelihood.gradient(values, samples)
-                log = log + power * log_likelihood
-                slopes = {name: power * slope for name, slope in slopes.items()}
-            logs[part] = log
-            gradients[part] = self.prior.gradient(coordinates, slopes, states).transpose(1, 0, 2)
-        return logs, gradients
+        coordinates, power = points.transpose(1, 0, 2), self._power(which)
+        values, log = self.prior.evaluate(coordinates, states)
+        slopes: Values = {}
+        if self.likelihood is not None:
+            log_likelihood, slopes = self.likelihood.gradient(values, self._parts_of(which))
+            log = log + power * log_likelihood
+            slopes = {name: power * slope for name, slope in slopes.items()}
+        gradient = np.empty(points.shape)
+        gradient[:] = self.prior.gradient(coordinates, slopes, states).transpose(1, 0, 2)
+        return spread(log, points.shape[::2]), gradient
 
-    def _groups(self, which: Indices) -> Iterator[tuple[Any, Samples | None, Array]]:
-        """The problems' data and powers, with samples of like length together and unpadded."""
-        power = self.powers[which, None] if len(self.powers) > 1 else self.powers
+    def _power(self, which: Indices) -> Array:
+        return self.powers[which, None] if len(self.powers) > 1 else self.powers
+
+    def _parts_of(self, which: Indices) -> list[Part]:
         if self.samples is None or len(self.samples) == 1:
-            yield slice(None), self.samples, power
-        elif self.lengths is None:
-            yield slice(None), self.samples[which], power
-        else:
-            lengths = self.lengths[which]
-            sizes = np.ceil(2 * np.log2(np.maximum(lengths, 4))) * (len(which) > 256)
-            for size in np.unique(sizes):
-                part = np.flatnonzero(sizes == size)
-                yield part, self.samples[which[part]].first(lengths[part].max()), power
+            return self._parts
+        # A climb asks for the same problems several times running.
+        if not np.array_equal(which, self._latest[0]):
+            parts = (part.select(which) for part in self._parts)
+            self._latest = which.copy(), [part for part in parts if part.given[0].size]
+        return self._latest[1]
+
+    @cached_property
+    def _parts(self) -> list[Part]:
+        assert self.likelihood is not None
+        return self.likelihood.parts(self.samples)
 
 
 def _states(prior: Prior, chosen: Indices) -> Values:

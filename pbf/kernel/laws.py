@@ -203,17 +203,29 @@ class Censored(Law):
         self.discrete = self.base.discrete
 
     def density(self, x: Tensor) -> Tensor:
-        density, lower, upper = self.base.density(x), x, x
+        density = self._branch(x, 0)
         if self.binned is not None:
-            lower, upper = self.lower, self.upper  # The same where it counts, and shares the tails.
-            inside = self.base.between(self.lower, self.just_below(self.upper))
-            density = pt.switch(self.binned, inside, density)
+            density = pt.switch(self.binned, self._branch(x, 2), density)
         if not _is_infinite(self.upper):
-            above = self.base.between(self.just_below(upper), pt.constant(np.inf))
-            density = pt.switch(x < self.upper, density, above)
+            density = pt.switch(x < self.upper, density, self._branch(x, 1))
         if not _is_infinite(self.lower):
-            below = self.base.between(pt.constant(-np.inf), lower)
-            density = pt.switch(x > self.lower, density, below)
+            density = pt.switch(x > self.lower, density, self._branch(x, -1))
+        return self._within_limits(x, density)
+
+    def density_of(self, x: Tensor, censoring: int) -> Tensor:
+        """`density`, where `marks` gives all of x this kind of censoring."""
+        return self._within_limits(x, self._branch(x, censoring))
+
+    def _branch(self, x: Tensor, censoring: int) -> Tensor:
+        if not censoring:
+            return self.base.density(x)
+        # At a limit x equals it, and either may have its tails computed anyway.
+        lower, upper = (x, x) if self.binned is None else (self.lower, self.upper)
+        ends = [pt.constant(-np.inf), lower, self.just_below(upper), pt.constant(np.inf)]
+        first = (-1, 2, 1).index(censoring)
+        return self.base.between(*ends[first : first + 2])
+
+    def _within_limits(self, x: Tensor, density: Tensor) -> Tensor:
         return pt.switch((x < self.lower) | (x > self.upper), -np.inf, density)
 
     def draw(self, sampler: Sampler) -> Tensor:

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator, Mapping
 from copy import copy
+from dataclasses import replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 import numpy as np
 import pymc as pm
@@ -13,25 +14,15 @@ from numpy.typing import NDArray
 from pbf.errors import PbfError
 from pbf.kernel.data import Array, Indices, Mask, Observations, Samples
 from pbf.kernel.designs import Design, container_values
-from pbf.kernel.faults import blaming, first_line
+from pbf.kernel.faults import FROM_GRAPHS, blaming, first_line
 from pbf.kernel.frozen import Frozen
 from pbf.kernel.observed import read_outcomes
 from pbf.kernel.outcomes import Formula, Gradients, Outcome, Values, classes
+from pbf.kernel.pieces import Part
 from pbf.kernel.simulation import Simulator
 
 BLOCK = 16384  # Rows of a sample evaluated at a time.
 FEW_ROWS = 64  # Among so few, looking for equal rows costs more than it saves.
-
-
-class _Part(NamedTuple):
-    """One summand of a log likelihood. It is zero in the problems that are `absent`."""
-
-    formula: Formula
-    given: list[NDArray]
-    absent: Mask | None = None
-
-    def masked(self, array: Array) -> Array:
-        return array if self.absent is None else np.where(self.absent[:, None], 0.0, array)
 
 
 class Likelihood:
@@ -97,29 +88,53 @@ class Likelihood:
         other._read({**self._frozen.data, **data})
         return other
 
-    def log(self, values: Values, samples: Samples | None = None) -> Array:
+    def log(self, values: Values, samples: Samples | list[Part] | None = None) -> Array:
         """The (P|1, K|1) weighted log likelihood of each sample, or of all the observed data."""
         total = None
-        with blaming(self.observations.names):
-            for part in self._parts(samples):
-                log = part.masked(part.formula(values, *part.given)[0])
+        try:
+            for part in samples if isinstance(samples, list) else self.parts(samples):
+                log = part.log(values)
                 total = log if total is None else _add(total, log)
+        except FROM_GRAPHS:
+            with blaming(self.observations.names):  # Entering it on every call would be slow.
+                raise
         return np.zeros((1, 1)) if total is None else total
 
-    def gradient(self, values: Values, samples: Samples | None = None) -> tuple[Array, Gradients]:
+    def gradient(
+        self, values: Values, samples: Samples | list[Part] | None = None
+    ) -> tuple[Array, Gradients]:
         """`log`, and its gradient, of shape + (P, K), in each continuous variable."""
         names = [name for name in self._smooth if name in values]
-        problems = (1 if samples is None else len(samples), 1)
+        problems = (len(samples) if isinstance(samples, Samples) else 1, 1)
         batch = np.broadcast_shapes(problems, *(each.shape[-2:] for each in values.values()))
         total = np.zeros(batch)
         slopes = {name: np.zeros(values[name].shape[:-2] + batch) for name in names}
-        for part in self._parts(samples):
-            log, own = part.formula.gradient(values, *part.given)
+        for part in samples if isinstance(samples, list) else self.parts(samples):
+            log, own = part.gradient(values)
             with np.errstate(invalid="ignore", over="ignore"):
-                total += part.masked(log)
+                total += log
                 for name, slope in own.items():
-                    slopes[name] += part.masked(slope)
+                    slopes[name] += slope
         return total, slopes
+
+    def parts(self, samples: Samples | None) -> list[Part]:
+        """The summands of the samples' log likelihood, which can stand for them in many calls."""
+        if samples is None:
+            return self._observed_parts
+        if len(self.outcomes) == 1 and samples.weights is None:
+            return _blocks(self.outcomes[0], samples)
+        parts = []
+        for outcome, own, local in self._split(samples.rows):
+            live = own if samples.weights is None else own & (samples.weights != 0)
+            sample = replace(samples, rows=local)
+            if len(samples) == 1 or (live.all() and samples.weights is None):
+                parts += _blocks(outcome, sample.columns(live[0]))
+                continue
+            kinds = self.censoring(samples) if outcome.is_censored else np.zeros_like(local)
+            for kind in np.unique(kinds[live]).tolist():
+                formula = outcome.weighted(kind)
+                parts.append(Part.in_pieces(outcome, formula, sample, live & (kinds == kind)))
+        return parts
 
     def simulate(
         self, values: Values, rows: Indices, rng: np.random.Generator, repeats: int = 1
@@ -132,7 +147,7 @@ class Likelihood:
             if outcome.name not in self._simulators:
                 self._simulators[outcome.name] = Simulator(outcome)
             order, filled = _first(own)
-            simulated = self._simulators[outcome.name](values, _pick(local, order), rng, repeats)
+            simulated = self._simulators[outcome.name](values, np.take_along_axis(local, order, 1), rng, repeats)
             draws[own, : outcome.width] = simulated[filled]
         return draws
 
@@ -152,28 +167,14 @@ class Likelihood:
             if own.any():
                 yield outcome, own, np.where(own, rows - start, 0)
 
-    def _parts(self, samples: Samples | None) -> Iterator[_Part]:
-        if samples is None:
-            yield from self._observed_parts
-        elif len(self.outcomes) == 1 and samples.weights is None:
-            yield from _blocks(self.outcomes[0], samples)
-        else:
-            for outcome, own, local in self._split(samples.rows):
-                live = own if samples.weights is None else own & (samples.weights != 0)
-                sample = Samples(local, samples.values, samples.weights)
-                if live.all() and samples.weights is None:
-                    yield from _blocks(outcome, sample)
-                elif live.any():
-                    yield from _blocks(outcome, _compact(sample, live), live.sum(axis=1) == 0)
-
     @cached_property
-    def _observed_parts(self) -> list[_Part]:
+    def _observed_parts(self) -> list[Part]:
         """One formula for all the data, in which all work on the data alone is done once."""
         totals = []
         for outcome, start in zip(self.outcomes, self._starts, strict=False):
             kinds = self.observations.censoring[start : start + len(outcome)]
             totals += [outcome.fixed(rows, counts) for rows, counts in _groups(outcome, kinds)]
-        return [_Part(Formula([pt.add(*totals)]), [])] if totals else []
+        return [Part(Formula([pt.add(*totals)]), [])] if totals else []
 
 
 def _add(total: Array, log: Array) -> Array:
@@ -181,18 +182,14 @@ def _add(total: Array, log: Array) -> Array:
         return total + log
 
 
-def _blocks(outcome: Outcome, samples: Samples, absent: Mask | None = None) -> Iterator[_Part]:
+def _blocks(outcome: Outcome, samples: Samples) -> list[Part]:
     """The parts for samples of one variable's rows, all with positive weight."""
+    if samples.weights is not None and (samples.weights == 1).all():
+        samples = replace(samples, weights=None)
     step = 1 if outcome.whole else max(BLOCK, outcome.unselected)
-    for start in range(0, samples.rows.shape[1], step):
-        span = np.s_[:, start : start + step]
-        rows = samples.rows[span]
-        values = None if samples.values is None else samples.values[span]
-        given = [outcome.outcomes(rows, values), *outcome.gather(outcome.used, rows)]
-        if samples.weights is not None:
-            given.append(np.ascontiguousarray(samples.weights[span].T, dtype=float)[..., None])
-        formula = outcome.total if samples.weights is None else outcome.weighted
-        yield _Part(formula, [each[0] for each in given] if outcome.whole else given, absent)
+    formula = outcome.total if samples.weights is None else outcome.weighted(None)
+    spans = (slice(at, at + step) for at in range(0, samples.rows.shape[1], step))
+    return [Part.of(outcome, formula, samples.columns(span)) for span in spans]
 
 
 def _first(mask: Mask) -> tuple[Indices, Mask]:
@@ -201,28 +198,6 @@ def _first(mask: Mask) -> tuple[Indices, Mask]:
     order = np.argsort(~mask, axis=1, kind="stable")[:, : counts.max()]
     filled = np.arange(order.shape[1]) < counts
     return np.where(filled, order, order[:, :1]), filled
-
-
-def _pick(array: NDArray, order: Indices) -> NDArray:
-    return np.take_along_axis(array, order[(...,) + (None,) * (array.ndim - 2)], axis=1)
-
-
-def _compact(samples: Samples, live: Mask) -> Samples:
-    """Only the `live` observations. Short samples repeat their first, and share out its weight.
-
-    A dropped observation is thus never evaluated, and its likelihood may be anything.
-    """
-    order, filled = _first(live)
-    # Each new length is translated anew, so lengths come in steps.
-    step = 2 ** max(order.shape[1].bit_length() - 3, 2)
-    padding = -order.shape[1] % step if order.shape[1] < BLOCK and len(live) > 1 else 0
-    order = np.hstack([order, np.repeat(order[:, :1], padding, axis=1)])
-    weights = np.ones(order.shape) if samples.weights is None else _pick(samples.weights, order)
-    repeated = order == order[:, :1]
-    weights = np.where(repeated, weights / repeated.sum(axis=1, keepdims=True), weights)
-    values = None if samples.values is None else _pick(samples.values, order)
-    plain = len(live) == 1 and filled.all() and (weights == 1).all()
-    return Samples(_pick(samples.rows, order), values, None if plain else weights)
 
 
 def _groups(outcome: Outcome, kinds: Indices) -> Iterator[tuple[Indices, Array | None]]:

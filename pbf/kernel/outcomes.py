@@ -85,6 +85,8 @@ class Outcome:
 
     def __post_init__(self) -> None:
         self.used = self.columns_of([self.log])
+        self.is_censored = isinstance(self.source, Censored)
+        self._weighted: dict[int | None, Formula] = {}
 
     def __len__(self) -> int:
         return len(self.data)
@@ -120,11 +122,17 @@ class Outcome:
         """The log likelihood of some rows, from their outcomes and columns."""
         return Formula([self.log.sum()], [self.value, *self.used])
 
-    @cached_property
-    def weighted(self) -> Formula:
-        """As `total`, with positive weights as a last input."""
-        weights = pt.tensor(shape=(None,) * self.log.ndim)
-        return Formula([(weights * self.log).sum()], [self.value, *self.used, weights])
+    def weighted(self, kind: int | None) -> Formula:
+        """As `total`, with positive weights as a last input, for rows of one kind of censoring."""
+        kind = kind if self.is_censored else None
+        if kind not in self._weighted:
+            log = self.log
+            if isinstance(self.source, Censored) and kind is not None:
+                log = self.source.density_of(self.value, kind).astype("float64")
+            weights = pt.tensor(shape=(None,) * self.log.ndim)
+            given = [self.value, *self.used, weights]
+            self._weighted[kind] = Formula([(weights * log).sum()], given)
+        return self._weighted[kind]
 
     def fixed(self, rows: Indices, counts: Array | None) -> Tensor:
         """The log likelihood of some observed rows, with their data as constants."""

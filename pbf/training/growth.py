@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
+import pandas as pd
 
 from pbf.errors import UnreliableEstimateError
 from pbf.kernel.data import Indices, Mask, Samples
@@ -20,7 +21,7 @@ from pbf.training.rows import earlier_alike
 LONGEST = 8192
 _MOST_NUMBERS = 2**25
 # A judgement of fewer samples than this takes no less time, so a few get several lengths at once.
-_PROBES_AT_ONCE, _MOST_PROBES = 256, 8
+_JUDGED_AT_ONCE, _PROBES = 512, (12, 4, 2, 1)
 # The test of a tail errs now and then: on this share of pilots, or on one of a kind's voters.
 _ERRING, _VOTERS = 0.02, 3
 
@@ -75,17 +76,29 @@ class Growth:
     def grown(self, extend: Extend) -> Samples:
         """Each sequence of observations, cut where it first becomes proper."""
         samples = extend(0, max(4 * self.minimal, 16))
-        too_short = np.full(len(samples), self.minimal - 1)
-        enough, stride = np.full(len(samples), LONGEST + 1), self.minimal + 2
-        if self.needs_failures:
-            while (failed := self._failed(samples)).sum(axis=1).min() < self.minimal:
-                samples = _doubled(samples, extend)
-            too_short, enough, stride = *self._bounds(samples, failed), 1
-        while True:
-            self._bisect(samples, too_short, enough, samples.rows.shape[1], stride)
-            if enough.max() <= LONGEST:
-                return samples.cut_to(enough)
+        too_short, enough = self._no_bounds(len(samples))
+        while self.needs_failures and self._failed(samples).sum(axis=1).min() < self.minimal:
             samples = _doubled(samples, extend)
+        if self.needs_failures and not self.needs_proper_failures:
+            failures, ends = _failures_first(samples, failed := self._failed(samples))
+            counts = self._failure_counts(failures, failed.sum(axis=1))[1]
+            too_short, enough = ends[:, self.minimal - 1] - 1, _lengths(ends, counts)
+        while (open_ := np.flatnonzero(enough - too_short > 1)).size:
+            own, width = samples[open_], samples.rows.shape[1]
+            if self.needs_proper_failures:
+                failures, ends = _failures_first(own, failed := self._failed(own))
+                enough[open_] = _lengths(ends, self._failure_counts(failures, failed.sum(axis=1))[1])
+                too_short[open_] = np.where(enough[open_] > LONGEST, width, enough[open_] - 1)
+            else:
+                stride = 1 if self.needs_failures else self.minimal + 2
+                bounds = too_short[open_], enough[open_]
+                too_short[open_], enough[open_] = self._bisect(own, *bounds, width, stride)
+            if enough.max() > LONGEST:
+                samples = _doubled(samples, extend)
+        return samples.cut_to(enough)
+
+    def _no_bounds(self, count: int) -> tuple[Indices, Indices]:
+        return np.full(count, self.minimal - 1), np.full(count, LONGEST + 1)
 
     def _failed(self, samples: Samples) -> Mask:
         return np.abs(self._censoring(samples)) != 1
@@ -93,18 +106,10 @@ class Growth:
     def _censoring(self, samples: Samples) -> Indices:
         return self.cohort.trainers[0].kernel.censoring(samples)
 
-    def _bounds(self, samples: Samples, failed: Mask) -> tuple[Indices, Indices]:
-        """Lengths that the failures alone show to be too short, and enough."""
-        (failures, ends), each = _failures_first(samples, failed), np.arange(len(samples))
-        too_few, enough = self._failure_counts(failures, failed.sum(axis=1))
-        too_short = ends[each, too_few if self.needs_proper_failures else self.minimal - 1] - 1
-        return too_short, np.where(enough > LONGEST, enough, ends[each, too_few])
-
     def _failure_counts(self, failures: Samples, counts: Indices) -> tuple[Indices, Indices]:
         """How many of each sample's ``counts`` failures are too few alone, and how many enough."""
-        too_few, enough = np.full((2, len(failures)), [[self.minimal - 1], [LONGEST + 1]])
-        self._bisect(failures, too_few, enough, counts, 1, exact_alike=self.by_design)
-        return too_few, enough
+        bounds = self._no_bounds(len(failures))
+        return self._bisect(failures.first(counts.max()), *bounds, counts, 1, self.by_design)
 
     def _bisect(
         self,
@@ -113,41 +118,56 @@ class Growth:
         enough: Indices,
         most: Indices | int,
         stride: int,
-        exact_alike: bool = False,
-    ) -> None:
-        """Close the gaps between the two bounds, in place, trying no length over ``most``.
+        by_design: bool = False,
+    ) -> tuple[Indices, Indices]:
+        """The bounds with their gaps closed, as far as lengths up to ``most`` can.
 
         The first length tried is at most ``stride`` beyond the lower bound.
         """
-        most, start = np.broadcast_to(most, len(samples)), too_short.copy()
+        most, start = np.broadcast_to(most, len(samples)), too_short
+        too_short, enough = too_short.copy(), enough.copy()
+        contents, voters = self._contents(samples, by_design), _VOTERS if by_design else 1
         while (open_ := np.flatnonzero(too_short < np.minimum(enough - 1, most))).size:
-            count = int(np.clip(_PROBES_AT_ONCE // len(open_), 1, _MOST_PROBES))
             low, high = too_short[open_, None], enough[open_, None]
             strides = np.maximum(stride, (low - start[open_, None] + 3) // 2)
-            step = np.minimum(strides, (high - low) / (count + 1))
-            probes = low + np.ceil(step * np.arange(1, count + 1)).astype(np.intp)
-            probes = np.minimum(probes, np.minimum(high - 1, most[open_, None]))
-            probed = samples.first(probes.max())[np.repeat(open_, count)].cut_to(probes.ravel())
-            proper = self._proper(probed, exact_alike).reshape(-1, count)
+            for count in _PROBES:
+                step = np.minimum(strides, (high - low) / (count + 1))
+                probes = low + np.ceil(step * np.arange(1, count + 1)).astype(np.intp)
+                probes = np.minimum(probes, np.minimum(high - 1, most[open_, None]))
+                kinds, distinct = pd.factorize(contents[open_[:, None], probes - 1].ravel())
+                if voters * len(distinct) <= _JUDGED_AT_ONCE:
+                    break
+            judged = np.flatnonzero(earlier_alike(kinds) < voters)
+            probed = samples[open_[judged // count]].cut_to(probes.ravel()[judged])
+            votes = np.bincount(kinds[judged], 2.0 * self.cohort.proper(probed) - 1)
+            proper = (votes > 0)[kinds].reshape(-1, count)
             # Where verdicts conflict, the improper one is the safer.
             too_short[open_] = np.where(proper, low, probes).max(axis=1)
             enough[open_] = np.where(probes > too_short[open_, None], probes, high).min(axis=1)
+        return too_short, enough
 
-    def _proper(self, samples: Samples, exact_alike: bool) -> Mask:
-        """The verdicts of a few samples of each kind, which stand for the others."""
+    def _contents(self, samples: Samples, by_design: bool) -> Indices:
+        """(P, m) A hash of each sample's first 1 to m observations, in whatever order."""
         data, rows = self.cohort.data, samples.rows
         values = data.values[rows] if samples.values is None else samples.values
-        design = self.cohort.design[rows]
-        if exact_alike:
+        design, exact = self.cohort.design[rows], np.zeros(rows.shape, dtype=bool)
+        if by_design:
             exact = (self._censoring(samples) == 0) & ~data.discrete[rows] & values.all(axis=2)
             design = np.where(exact, -1 - self.cohort.uncensored_design[rows], design)
             values = np.where(exact[:, :, None], 0, values)
-        row_kinds = classes([design.ravel(), values.reshape(rows.size, -1)], rows.size)
-        contents = np.where(samples.weights, row_kinds.reshape(rows.shape), -1)  # type: ignore
-        kinds = classes([np.sort(contents, axis=1)], len(samples))
-        voters = np.flatnonzero(earlier_alike(kinds) < (_VOTERS if exact_alike else 1))
-        votes = np.bincount(kinds[voters], 2.0 * self.cohort.proper(samples[voters]) - 1)
-        return votes[kinds] > 0
+        kinds = classes([design.ravel(), values.reshape(rows.size, -1)], rows.size)
+        codes = np.random.default_rng(0).integers(2**63, size=kinds.max() + 1)[kinds]
+        if exact.any():
+            # No design needs more exact values than make a whole minimal sample.
+            own = np.arange(rows.size) // rows.shape[1] * len(codes) + kinds
+            codes[exact.ravel() & (earlier_alike(own) >= self.minimal)] = 0
+        return np.cumsum(codes.reshape(rows.shape), axis=1)
+
+
+def _lengths(ends: Indices, counts: Indices) -> Indices:
+    """The lengths at which the samples have these counts of failures, where a count is known."""
+    known = counts <= LONGEST
+    return np.where(known, ends[np.arange(len(ends)), (counts - 1) * known], counts)
 
 
 def _failures_first(samples: Samples, failed: Mask) -> tuple[Samples, Indices]:

@@ -20,7 +20,7 @@ from pbf.samplers.peaks import Outcome, Peaks, climb
 from pbf.samplers.tails import endless_tails
 from pbf.samplers.target import Target
 
-# Tails are examined on this many samples of a batch, and on all if one of those fails.
+# Tails are examined on this many samples of a batch, and then on all as doubtful as one that fails.
 TAIL_PILOTS = 24
 
 
@@ -88,12 +88,24 @@ class Trainer:
         scales = target.improper & target.logarithmic
         # A scale written as the exponential of a flat parameter can be any of the coordinates.
         suspects = scales if scales.any() or target.dimension > 4 else target.improper
-        tails, many = np.stack([suspects, suspects], axis=1), len(found) > pilots
-        if many:
-            tried = found[np.linspace(0, len(found) - 1, pilots).astype(np.intp)]
-            tails = endless_tails(target.select(tried), peaks[tried], tails).max(axis=0)
-        endless = endless_tails(target.select(found), peaks[found], tails, brief=many)
-        proper[found] = ~endless.any(axis=(1, 2))
+        tails = np.stack([suspects, suspects], axis=1)
+
+        def examine(which: Indices, brief: bool) -> Mask:
+            endless = endless_tails(target.select(which), peaks[which], tails, brief=brief)
+            proper[which] &= ~endless.any(axis=(1, 2))
+            return endless.any(axis=0)
+
+        if len(found) <= pilots:
+            examine(found, brief=False)
+            return proper
+        # Climbs that stalled, and then the widest peaks, are the likeliest to have endless tails.
+        width = (peaks.frames.deviations / self.frame.deviations).max(axis=1, initial=0)
+        found = found[np.lexsort((-width[found], peaks.outcome[found] == Outcome.PEAK))]
+        ranks = (np.linspace(0, 1, pilots) ** 2 * (len(found) - pilots)).astype(np.intp)
+        tails, done = examine(found[ranks + np.arange(pilots)], brief=False), 0
+        while done < (reach := 3 * (np.flatnonzero(~proper[found]).max(initial=-1) + 1)):
+            examine(found[done:reach], brief=True)
+            done = reach
         return proper
 
     def integrate(
