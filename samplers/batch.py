@@ -5,7 +5,6 @@ rest get better frames from their weighted points, and a mixture of their own. W
 suits is judged on points that the estimate does not use, so that choosing adds no bias.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,9 +13,10 @@ from pbf.samplers.adaptation import Proposal, adapt
 from pbf.samplers.extents import by_extent
 from pbf.samplers.fitting import moments, side_by_side
 from pbf.samplers.frames import Frames
+from pbf.samplers.margins import margins
 from pbf.samplers.mixture import Mixture
 from pbf.samplers.points import sobol
-from pbf.samplers.target import Array, Indices, Target
+from pbf.samplers.target import Array, Functions, Indices, Target
 from pbf.samplers.weights import effective_size, flattened, log_mean, normalised
 
 LEVELS = 14
@@ -26,10 +26,6 @@ PARTS, PARTS_AMONG_FEW, FEW = 4, 32, 256
 AUDITS = 32
 MOST_POINTS = 2**15
 _NUMBERS_AT_ONCE = 2**19
-
-
-# M functions of points (P, d, K): (M, P, K).
-Functions = Callable[[Array], Array]
 
 
 @dataclass(frozen=True)
@@ -52,23 +48,36 @@ def integrate_batch(
     rng: np.random.Generator,
     streams: Indices,
     functions: Functions | None = None,
+    *,
+    necks: bool = False,
 ) -> Integrals:
     """Each density's integral, with about the relative ``variance``.
 
     Problems with different ``streams`` (P,) have independent errors; those with the same may
-    share their standard points, which then cost next to nothing.
+    share their standard points, which then cost next to nothing. ``necks`` says that the densities
+    are funnels, as a hierarchy's always are.
     """
-    count, d = frames.centre.shape
+    count = len(frames)
     means = np.zeros((len(functions(frames.centre[:1, :, None])) if functions else 0, count))
     result = Integrals(np.full(count, np.nan), np.full(count, np.inf), means)
+    # Points from a shared proposal cannot show the mass that it misses in a neck.
+    if necks or target.hierarchical:
+        target, frames = margins(target, frames, rng)
     proposal, awkward = _first_proposal(target, frames, rng)
+    # The points of a margin are dear, and far more even.
+    fewest = 64 if target.averaging is None else 32
+    d = target.dimension
     left, streams = np.arange(count), _divided(streams, 32 if awkward and d > 4 else 8)
     for level in range(LEVELS):
         group = target.select(left)
         if 0 < level < 3 or (0 < level < 5 and len(left) > 8 * PILOTS):
             proposal, _ = _adapt_to_pilots(group, proposal, level, rng)
         mixture, frames = proposal.mixture.defended(), proposal.frames
-        size = int(_power_of_two(16 * d * 2 ** min(level // 2 + awkward * (1 + (d <= 2)), 4)))
+        size = int(
+            _power_of_two(
+                max(fewest // 4 * d, 16) * 2 ** min(level // 2 + awkward * (1 + (d <= 2)), 4)
+            )
+        )
         # Unlike densities may only be in unlike frames, so at first all of them move.
         limit = -1 if awkward and level < 2 else 0.5 * d**0.5 * 1.6 ** min(level, 6)
         excess, improved = _screen(group, frames, mixture, size, limit, streams[left], rng)
@@ -76,7 +85,9 @@ def integrate_batch(
         if suited.size:
             group, which, excess = group.select(suited), left[suited], excess[suited]
             # A short screening can miss a tail, so nobody gets less than is typical.
-            sizes = _power_of_two(np.maximum(np.maximum(excess, excess.mean()) / variance / 2, 64))
+            sizes = _power_of_two(
+                np.maximum(np.maximum(excess, excess.mean()) / variance / 2, fewest)
+            )
             if awkward:
                 bias = variance / 4 * np.sqrt(count / len(which))
                 sizes *= _bias_factor(group, frames[suited], mixture, sizes, bias, rng)
@@ -204,7 +215,7 @@ def _estimate(
     count, d = frames.centre.shape
     cuts = PARTS if count >= FEW else PARTS_AMONG_FEW
     parts, sizes = np.empty((count, cuts)), np.maximum(sizes, 8 * cuts)
-    means = np.empty((len(functions(frames.centre[:1, :, None])) if functions else 0, count))
+    means = np.empty((0, count))
     for size in np.unique(sizes).tolist():
         sized = np.flatnonzero(sizes == size)
         stream = np.unique(streams[sized], return_inverse=True)[1]
@@ -214,9 +225,13 @@ def _estimate(
             for chunk in _chunks(len(members), d * size):
                 which, drawn = sized[members[chunk]], stream[members[chunk]] - pooled[0]
                 points = frames[which].place(standard[drawn])
-                log_weights = target(points, which) - log_proposal[drawn]
                 if functions:
-                    means[:, which] = np.vecdot(functions(points), normalised(log_weights))
+                    log, values = target.with_means(points, which, functions)
+                    means = means if len(means) else np.empty((len(values), count))
+                    log_weights = log - log_proposal[drawn]
+                    means[:, which] = np.vecdot(values, normalised(log_weights))
+                else:
+                    log_weights = target(points, which) - log_proposal[drawn]
                 parts[which] = log_mean(log_weights.reshape(len(which), cuts, -1))
     log = log_mean(parts)
     variance = np.exp(parts - log[:, None]).var(axis=1, ddof=1) / cuts

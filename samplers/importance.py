@@ -30,7 +30,7 @@ def draw(target: Target, proposal: Proposal, size: int, rng: np.random.Generator
 
 def first_draws(target: Target, proposal: Proposal, rng: np.random.Generator) -> Draws:
     """The smallest run on which a proposal can be judged."""
-    return draw(target, proposal, 32 if target.terms > 5000 else 64, rng)
+    return draw(target, proposal, 32 if target.cost > 5000 else 64, rng)
 
 
 def improve(

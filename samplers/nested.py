@@ -57,7 +57,7 @@ class Nested(Proposal):
         noise = noise.reshape(d - count, REPLICATES, -1, SHARERS)
         noise = noise[:, :, rng.permutation(size // SHARERS)].reshape(d - count, -1, SHARERS)
         points, logs = [], []
-        for part in _parts(axes.shape[1], d):
+        for part in spans(axes.shape[1], d):
             frames, log_volume = self._conditional(target, axes[:, part])
             points.append(np.hstack(list(frames.place(noise[:, part].transpose(1, 0, 2)))))
             logs.append(along.log_density(axes[:, part]) - log_volume)
@@ -71,7 +71,7 @@ class Nested(Proposal):
             self.mixture.flare.shape[1:],
         )
         logs = []
-        for part in _parts(standard.shape[1], d):
+        for part in spans(standard.shape[1], d):
             frames, log_volume = self._conditional(target, standard[:count, part])
             rest = Frames(frames.centre[:, count:], frames.basis[:, count:])
             noise = rest.standardise(standard[count:, part].T[:, :, None])[:, :, 0]
@@ -91,15 +91,18 @@ class Nested(Proposal):
         centre, log_scale = rungs.transport(np.pad(noise, ((0, d - count), (0, 0))), nearest)
         basis = rungs.colouring[nearest][:, :, count:] * np.exp(log_scale.T[:, None, count:])
         each = target.within(self.frames).select(np.zeros(len(nearest), dtype=np.intp))
-        start = Frames(centre.T, basis)
-        ends = climb(each, start, most_steps=6, latitude=1e12)
-        # Any frame makes a valid proposal, so a failed climb falls back on its start.
-        frames = Frames(
-            np.where(ends.found[:, None], ends.frames.centre, start.centre),
-            np.where(ends.found[:, None, None], ends.frames.basis, start.basis),
-        )
+        frames = conditional_peaks(each, Frames(centre.T, basis), 6)
         widths = np.diagonal(frames.basis, offset=-count, axis1=1, axis2=2)
         return frames, np.log(widths).sum(axis=1)
+
+
+def conditional_peaks(target: Target, start: Frames, most_steps: int) -> Frames:
+    """Laplace fits within these frames. Any makes a valid proposal, so a failure keeps its start."""
+    ends = climb(target, start, most_steps=most_steps, latitude=1e12)
+    return Frames(
+        np.where(ends.found[:, None], ends.frames.centre, start.centre),
+        np.where(ends.found[:, None, None], ends.frames.basis, start.basis),
+    )
 
 
 def _margin(mixture: Mixture) -> Mixture:
@@ -108,6 +111,7 @@ def _margin(mixture: Mixture) -> Mixture:
     return Mixture(mixture.shares, mixture.centre[:, :count], whitening, flare)
 
 
-def _parts(count: int, d: int) -> list[slice]:
+def spans(count: int, d: int) -> list[slice]:
+    """Runs of climbs in d coordinates that fit in memory together."""
     step = max(_NUMBERS_AT_ONCE // d ** (3 if d <= 14 else 2), 1)
     return [slice(at, at + step) for at in range(0, count, step)]

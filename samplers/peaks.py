@@ -19,6 +19,7 @@ _LADDER = np.concatenate([sign * 4.0 ** np.arange(-1, 25) for sign in (1, -1)])
 class Outcome(IntEnum):
     """How a climb ended."""
 
+    FUNNEL = -1  # it went down a neck, so its frame is of another place
     PEAK = 0
     STALLED = 1  # at a kink, a wall, or the edge of a plateau
     SPIKE = 2  # the density narrows without end
@@ -48,6 +49,12 @@ class Peaks:
         centre, basis, *rest = map(np.concatenate, zip(self._parts, other._parts, strict=True))
         return Peaks(Frames(centre, basis), *rest)
 
+    def replaced(self, which: Indices, others: "Peaks") -> "Peaks":
+        """The climbs with others in the places ``which``."""
+        order = np.arange(len(self.height))
+        order[which] = len(order) + np.arange(len(which))
+        return self.joined(others)[order]
+
     @property
     def _parts(self) -> tuple[Any, ...]:
         return self.frames.centre, self.frames.basis, self.height, self.outcome, self.log_growth
@@ -71,8 +78,9 @@ def climb(
     state = _Climbs(target, start, latitude, spacing)
     active = np.flatnonzero(np.isfinite(state.height) & (start.basis.shape[2] > 0))
     for _ in range(most_steps):
-        if active.size:
-            active = state.advance(active)
+        if not active.size:
+            break
+        active = state.advance(active)
     scales = np.flatnonzero(target.improper & target.logarithmic)
     if scales.size and most_steps and start.basis.shape[2] == target.dimension:
         level = _level_along(target, state.frames.centre, state.height, scales)

@@ -21,25 +21,31 @@ _STEEP = 2.0
 
 
 @np.errstate(all="ignore")
-def endless_tails(target: Target, peaks: Peaks, suspects: Mask, *, brief: bool = False) -> Mask:
+def endless_tails(
+    target: Target, peaks: Peaks, suspects: Mask, *, brief: bool = False, held: Mask | None = None
+) -> Mask:
     """(P, d, 2) Which upper and lower tails, among the ``suspects`` (d, 2), have infinite mass.
 
     A ``brief`` look stays near the peak, except along tails that fall slowly there; it serves
-    once similar densities have shown the kind.
+    once similar densities have shown the kind. The coordinates ``held`` (d,) are not climbed,
+    and are either all of the suspects or none.
     """
+    held = np.zeros(len(suspects), dtype=bool) if held is None else held
     verdict = np.zeros((len(peaks.height), *suspects.shape), dtype=bool)
     tails = np.argwhere(np.broadcast_to(suspects, verdict.shape))
     for near in (True, False) if brief else (False,):
         if tails.size:
             problem, coordinate, side = tails.T
-            endless, steep = _look(target.select(problem), peaks[problem], coordinate, side, near)
+            endless, steep = _look(
+                target.select(problem), peaks[problem], coordinate, side, held, near
+            )
             verdict[problem, coordinate, side] = endless
             tails = tails[~(endless | steep)]
     return verdict
 
 
 def _look(
-    target: Target, peaks: Peaks, coordinate: Indices, side: Indices, brief: bool
+    target: Target, peaks: Peaks, coordinate: Indices, side: Indices, held: Mask, brief: bool
 ) -> tuple[Mask, Mask]:
     """For one tail of each density: whether it is endless, and whether it plainly is not."""
     frames, each = peaks.frames, np.arange(len(side))
@@ -49,7 +55,7 @@ def _look(
     distances = distances[:, :3] * 0.75 if brief else distances
     offsets = distances * (1 - 2 * side)[:, None]
 
-    log_marginal, valid = _log_marginals(target, frames, coordinate, offsets)
+    log_marginal, valid = _log_marginals(target, frames, coordinate, held, offsets)
     log_marginal -= (peaks.height + frames.log_volume)[:, None] - np.log(width)
     judged, falls = valid[:, 1:] & valid[:, :-1], -np.diff(log_marginal, axis=1)
     too_slow = (falls < 1.1 * np.diff(np.log(distances), axis=1)) & (log_marginal[:, 1:] > -_DEPTH)
@@ -64,17 +70,17 @@ def _look(
 
 
 def _log_marginals(
-    target: Target, frames: Frames, coordinate: Indices, offsets: Array
+    target: Target, frames: Frames, coordinate: Indices, held: Mask, offsets: Array
 ) -> tuple[Array, Mask]:
     """Laplace's integral over the other coordinates, and whether it can be believed."""
     count, d = frames.centre.shape
     each = np.arange(count)
-    others = np.argsort(np.arange(d) == coordinate[:, None], axis=1, kind="stable")[:, :-1]
-    order = np.hstack([coordinate[:, None], others])
+    ranks = np.where(np.arange(d) == coordinate[:, None], 0, 2 - held)
+    order, fixed = np.argsort(ranks, axis=1, kind="stable"), np.count_nonzero(ranks[0] < 2)
     led = Frames(frames.centre, frames.basis[each[:, None], order]).triangular(np.arange(d)).basis
     log_volume = np.log(np.einsum("pii->pi", led)[:, 1:]).sum(axis=1)
     basis = led[each[:, None], np.argsort(order, axis=1)]
-    direction = basis[:, :, 0] / led[:, :1, 0]
+    direction = basis[:, :, 0] / led[:, :1, 0] * (ranks != 1)
 
     # A straight ridge is best followed; far along a curved one, staying put is nearer.
     repeated = np.repeat(each, offsets.shape[1])
@@ -82,7 +88,7 @@ def _log_marginals(
     starts = frames.centre[repeated, :, None] + steps * offsets.reshape(-1, 1, 1)
     target = target.select(repeated)
     better = target(starts, np.arange(len(starts))).argmax(axis=1)
-    start = Frames(starts[np.arange(len(starts)), :, better], basis[repeated][:, :, 1:])
+    start = Frames(starts[np.arange(len(starts)), :, better], basis[repeated][:, :, fixed:])
     ends = climb(target, start, latitude=1e12, most_steps=20)
 
     overflowing = (target.logarithmic & (ends.frames.deviations > 100)).any(axis=1)

@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 Array = NDArray[np.float64]
 Indices = NDArray[np.intp]
 Mask = NDArray[np.bool_]
+# M functions of points (P, d, K): (M, P, K).
+Functions = Callable[[Array], Array]
 
 # The work limit of one integral, in likelihood terms: about a minute. Counting work instead of
 # seconds keeps the digits independent of the machine.
@@ -54,11 +56,13 @@ class Target:
     gradient
         Like ``log_density``, and also returns the (P, d, K) gradient. Differences stand in
         where it is None or raises NotImplementedError.
-    terms
-        The cost of one point, in likelihood terms.
+    terms, cost
+        How many likelihood terms it has, and how many stand for them in an evaluation.
     levels
         (d,) In a hierarchy: 1 for a coordinate on which others' priors depend, -1 for one whose
         prior only depends on others, and 0 for the rest.
+    averaging
+        `with_means`, for a density from which other coordinates have been integrated out.
     """
 
     log_density: Callable[[Array, Indices], Array]
@@ -66,7 +70,9 @@ class Target:
     improper: Mask
     gradient: Callable[[Array, Indices], tuple[Array, Array]] | None = None
     terms: int = 1
+    cost: int = 1
     levels: Indices | None = None
+    averaging: Callable[[Array, Indices, Functions], tuple[Array, Array]] | None = None
 
     @property
     def dimension(self) -> int:
@@ -82,7 +88,7 @@ class Target:
     def most_points(self) -> int:
         """How many points fit the work limit, the samplers' own work on them included."""
         overhead = 300 + 20 * self.dimension + self.dimension**2 / 20
-        return max(int(WORK_LIMIT / (self.terms + overhead)), 8192)
+        return max(int(WORK_LIMIT / (self.cost + overhead)), 8192)
 
     def __call__(self, points: Array, which: Indices | None = None) -> Array:
         """The log density, with -inf where overflow made it NaN or +inf."""
@@ -102,13 +108,23 @@ class Target:
         usable = np.isfinite(log) & np.isfinite(gradient).all(axis=1)
         return log, gradient if usable.all() else np.where(usable[:, None], gradient, 0.0)
 
+    def with_means(
+        self, points: Array, which: Indices, functions: Functions
+    ) -> tuple[Array, Array]:
+        """The log density, and the (M, P, K) mean of each function at each point."""
+        if self.averaging is None:
+            return self(points, which), functions(points)
+        log, means = self.averaging(points, which, functions)
+        return finite_or_zero(log), means
+
     def select(self, problems: Indices) -> Self:
         """The batch whose problem ``i`` is this one's ``problems[i]``."""
-        gradient = self.gradient
+        gradient, averaging = self.gradient, self.averaging
         return replace(
             self,
             log_density=lambda points, which: self.log_density(points, problems[which]),
             gradient=gradient and (lambda points, which: gradient(points, problems[which])),
+            averaging=averaging and (lambda at, which, of: averaging(at, problems[which], of)),
         )
 
     def within(self, frames: "Frames") -> Self:

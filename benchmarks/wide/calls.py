@@ -82,7 +82,7 @@ ENGINE = {
         "compare", ["mu > 0", "complement"], x.means(30)
     ),
     "compare, LKJ covariance": lambda x: call(
-        "compare", ["mu[0] < 0", "mu[0] > 0"], x.correlated()
+        "compare", ["mu[1] < 0", "mu[1] > 0"], x.correlated()
     ),
     "compare, random effects": lambda x: call("compare", ZERO, x.random_effects()),
     "compare, random effects by gibf": lambda x: call(

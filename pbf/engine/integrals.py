@@ -100,8 +100,9 @@ def problem_of(kernel: Kernel, rng: np.random.Generator, fraction: Array | float
         rows = np.flatnonzero(fraction)
         weights = np.asarray(fraction)[None, rows]
         return Problem(kernel.target(Samples(rows[None], None, weights)), starts, rng)
-    coarse = _coarse(kernel, fraction, rng)
-    return Problem(kernel.target(power=fraction), starts, rng, coarse, kernel.label_swaps)
+    target = kernel.target(power=fraction)
+    coarse = _coarse(kernel, fraction, rng) if target.cost >= 4 * COARSE_ROWS else None
+    return Problem(target, starts, rng, coarse, kernel.label_swaps)
 
 
 def _is_part_of_proper(

@@ -108,6 +108,7 @@ class Kernel:
             improper=self.prior.improper,
             gradient=integrand.with_gradient,
             terms=terms * integrand.states,
+            cost=sum(part.terms for part in integrand.parts) * integrand.states,
             levels=self._levels,
         )
 
@@ -167,6 +168,7 @@ class _Integrand:
         self.prior, self.likelihood = kernel.prior, kernel.likelihood
         self.samples, self.powers = samples, powers
         self.states = max(map(len, self.prior.states.values()), default=1)
+        self.parts = [] if self.likelihood is None else self.likelihood.parts(samples)
         self._latest: tuple[Indices, list[Part]] = np.empty(0, np.intp), []
 
     def log_density(self, points: Array, which: Indices) -> Array:
@@ -226,17 +228,12 @@ class _Integrand:
 
     def _parts_of(self, which: Indices) -> list[Part]:
         if self.samples is None or len(self.samples) == 1:
-            return self._parts
+            return self.parts
         # A climb asks for the same problems several times running.
         if not np.array_equal(which, self._latest[0]):
-            parts = (part.select(which) for part in self._parts)
+            parts = (part.select(which) for part in self.parts)
             self._latest = which.copy(), [part for part in parts if part.given[0].size]
         return self._latest[1]
-
-    @cached_property
-    def _parts(self) -> list[Part]:
-        assert self.likelihood is not None
-        return self.likelihood.parts(self.samples)
 
 
 def _states(prior: Prior, chosen: Indices) -> Values:

@@ -17,12 +17,12 @@ from pbf.kernel.designs import Design, container_values
 from pbf.kernel.faults import FROM_GRAPHS, blaming, first_line
 from pbf.kernel.frozen import Frozen
 from pbf.kernel.observed import read_outcomes
-from pbf.kernel.outcomes import Formula, Gradients, Outcome, Values, classes
+from pbf.kernel.outcomes import Formula, Gradients, Outcome, Values
 from pbf.kernel.pieces import Part
 from pbf.kernel.simulation import Simulator
+from pbf.kernel.summaries import summary
 
 BLOCK = 16384  # Rows of a sample evaluated at a time.
-FEW_ROWS = 64  # Among so few, looking for equal rows costs more than it saves.
 
 
 class Likelihood:
@@ -121,19 +121,21 @@ class Likelihood:
         """The summands of the samples' log likelihood, which can stand for them in many calls."""
         if samples is None:
             return self._observed_parts
-        if len(self.outcomes) == 1 and samples.weights is None:
+        if len(self.outcomes) == 1 and samples.weights is None and len(samples) > 1:
             return _blocks(self.outcomes[0], samples)
         parts = []
         for outcome, own, local in self._split(samples.rows):
             live = own if samples.weights is None else own & (samples.weights != 0)
             sample = replace(samples, rows=local)
-            if len(samples) == 1 or (live.all() and samples.weights is None):
-                parts += _blocks(outcome, sample.columns(live[0]))
-                continue
-            kinds = self.censoring(samples) if outcome.is_censored else np.zeros_like(local)
-            for kind in np.unique(kinds[live]).tolist():
-                formula = outcome.weighted(kind)
-                parts.append(Part.in_pieces(outcome, formula, sample, live & (kinds == kind)))
+            if len(samples) == 1:
+                parts += _blocks(outcome, _summarised(outcome, sample.columns(live[0])))
+            elif live.all() and samples.weights is None:
+                parts += _blocks(outcome, sample)
+            else:
+                kinds = self.censoring(samples) if outcome.is_censored else np.zeros_like(local)
+                for kind in np.unique(kinds[live]).tolist():
+                    formula = outcome.weighted(kind)
+                    parts.append(Part.in_pieces(outcome, formula, sample, live & (kinds == kind)))
         return parts
 
     def simulate(
@@ -147,7 +149,9 @@ class Likelihood:
             if outcome.name not in self._simulators:
                 self._simulators[outcome.name] = Simulator(outcome)
             order, filled = _first(own)
-            simulated = self._simulators[outcome.name](values, np.take_along_axis(local, order, 1), rng, repeats)
+            simulated = self._simulators[outcome.name](
+                values, np.take_along_axis(local, order, 1), rng, repeats
+            )
             draws[own, : outcome.width] = simulated[filled]
         return draws
 
@@ -170,11 +174,13 @@ class Likelihood:
     @cached_property
     def _observed_parts(self) -> list[Part]:
         """One formula for all the data, in which all work on the data alone is done once."""
-        totals = []
+        totals, terms = [], 0
         for outcome, start in zip(self.outcomes, self._starts, strict=False):
-            kinds = self.observations.censoring[start : start + len(outcome)]
-            totals += [outcome.fixed(rows, counts) for rows, counts in _groups(outcome, kinds)]
-        return [Part(Formula([pt.add(*totals)]), [])] if totals else []
+            fewer = summary(outcome, np.arange(len(outcome)), outcome.data)
+            kinds = self.observations.censoring[start + fewer.rows]
+            totals += [outcome.fixed(*fewer.where(kinds == kind)) for kind in np.unique(kinds)]
+            terms += outcome.terms(len(fewer.rows))
+        return [Part(Formula([pt.add(*totals)]), [], terms)] if totals else []
 
 
 def _add(total: Array, log: Array) -> Array:
@@ -182,10 +188,19 @@ def _add(total: Array, log: Array) -> Array:
         return total + log
 
 
+def _summarised(outcome: Outcome, sample: Samples) -> Samples:
+    """A single sample of one variable's rows, or a smaller one that stands for it."""
+    if sample.weights is not None and (sample.weights != 1).any():
+        return sample
+    values = outcome.outcomes(sample.rows, sample.values)[..., 0, 0]
+    rows, values, counts = summary(outcome, sample.rows[0], values)
+    if counts is None:
+        return replace(sample, weights=None)
+    return Samples(rows[None], values.reshape(1, len(rows), -1), counts[None])
+
+
 def _blocks(outcome: Outcome, samples: Samples) -> list[Part]:
     """The parts for samples of one variable's rows, all with positive weight."""
-    if samples.weights is not None and (samples.weights == 1).all():
-        samples = replace(samples, weights=None)
     step = 1 if outcome.whole else max(BLOCK, outcome.unselected)
     formula = outcome.total if samples.weights is None else outcome.weighted(None)
     spans = (slice(at, at + step) for at in range(0, samples.rows.shape[1], step))
@@ -198,19 +213,6 @@ def _first(mask: Mask) -> tuple[Indices, Mask]:
     order = np.argsort(~mask, axis=1, kind="stable")[:, : counts.max()]
     filled = np.arange(order.shape[1]) < counts
     return np.where(filled, order, order[:, :1]), filled
-
-
-def _groups(outcome: Outcome, kinds: Indices) -> Iterator[tuple[Indices, Array | None]]:
-    """The observed rows by kind of censoring, with counts where many of them are the same."""
-    rows, counts = np.arange(len(outcome)), None
-    if len(rows) > FEW_ROWS:
-        same = classes([outcome.data, *map(outcome.columns.__getitem__, outcome.used)], len(rows))
-        if same.max() < len(rows) / 2:
-            counts = np.bincount(same).astype(float)
-            rows = np.flatnonzero(np.diff(np.maximum.accumulate(same), prepend=-1))
-    for kind in np.unique(kinds):
-        own = kinds[rows] == kind
-        yield rows[own], None if counts is None else counts[own]
 
 
 def _observations(outcomes: list[Outcome], real: bool) -> Observations:
@@ -237,7 +239,7 @@ def _observations(outcomes: list[Outcome], real: bool) -> Observations:
             marks[name][own] = mark[0]
 
     def classify(limits: bool) -> Indices:
-        designs = [each.design(limits) for each in outcomes]
+        designs = [each.design if limits else each.uncensored_design for each in outcomes]
         firsts = np.cumsum([0, *(design.max() + 1 for design in designs)])
         return np.concatenate([np.zeros(0, np.intp), *map(np.add, designs, firsts)])
 
@@ -246,7 +248,7 @@ def _observations(outcomes: list[Outcome], real: bool) -> Observations:
         values=values,
         discrete=np.repeat(np.array([each.discrete for each in outcomes], bool), counts),
         dependent=tuple(each.name for each in outcomes if each.dependent),
-        size=sum(len(each) * (each.width if each.dependent else 1) for each in outcomes),
+        size=sum(each.terms(len(each)) for each in outcomes),
         counts=counts,
         widths=widths,
         classify=classify,

@@ -102,6 +102,10 @@ class Outcome:
         computed = (each for each in ancestors([self.log]) if each.owner and is_static(each))
         return max((prod(getattr(each.type, "shape", ())) for each in computed), default=0)
 
+    def terms(self, rows: int) -> int:
+        """The number of observations in so many rows."""
+        return rows * (self.width if self.dependent else 1)
+
     def columns_of(self, outputs: Iterable[Tensor]) -> list[Tensor]:
         """The columns that `outputs` need."""
         return [each for each in inputs_of(outputs) if each in self.columns]
@@ -134,10 +138,10 @@ class Outcome:
             self._weighted[kind] = Formula([(weights * log).sum()], given)
         return self._weighted[kind]
 
-    def fixed(self, rows: Indices, counts: Array | None) -> Tensor:
-        """The log likelihood of some observed rows, with their data as constants."""
+    def fixed(self, rows: Indices, values: NDArray, counts: Array | None) -> Tensor:
+        """The log likelihood of these outcomes of some rows, with all the data as constants."""
         data = {column: self.columns[column][rows] for column in self.used}
-        data[self.value] = self.data[0] if self.whole else self.data[rows]
+        data[self.value] = values[0] if self.whole else values
         constants = {key: constant(value) for key, value in data.items()}
         log = graph_replace(self.log, constants, strict=False)
         return (log if counts is None else constant(counts) * log).sum()
@@ -158,11 +162,17 @@ class Outcome:
         found = formula({}, self.outcomes(rows, values), *self.gather(columns, rows))
         return {name: mark[..., 0].T for name, mark in zip(names, found, strict=True)}
 
-    def design(self, limits: bool = True) -> Indices:
-        """(n,) Numbers from 0, equal where rows have the same columns, with ``limits`` or not."""
-        used = self.used
-        if isinstance(self.source, Censored) and not limits:
-            used = self.columns_of([self.source.base.density(self.value)])
+    @cached_property
+    def design(self) -> Indices:
+        """(n,) Numbers from 0, equal where rows have the same columns."""
+        return classes([self.columns[column] for column in self.used], len(self))
+
+    @cached_property
+    def uncensored_design(self) -> Indices:
+        """As `design`, without regard to censoring limits."""
+        if not isinstance(self.source, Censored):
+            return self.design
+        used = self.columns_of([self.source.base.density(self.value)])
         return classes([self.columns[column] for column in used], len(self))
 
 

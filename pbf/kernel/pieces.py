@@ -19,13 +19,14 @@ _SIZES = np.array([2, 4, *(8 * 4 ** np.arange(6))])
 
 @dataclass(frozen=True)
 class Part:
-    """One summand of a log likelihood.
+    """One summand of a log likelihood, of so many ``terms`` a problem.
 
     With ``counts`` (P,), the problems of ``given`` are pieces, and each sample has that many.
     """
 
     formula: Formula
     given: list[NDArray]
+    terms: int
     counts: Indices | None = None
 
     @classmethod
@@ -35,7 +36,8 @@ class Part:
         given += outcome.gather(outcome.used, samples.rows)
         if samples.weights is not None:
             given.append(np.ascontiguousarray(samples.weights.T, dtype=float)[..., None])
-        return cls(formula, [each[0] for each in given] if outcome.whole else given)
+        given = [each[0] for each in given] if outcome.whole else given
+        return cls(formula, given, outcome.terms(samples.rows.shape[1]))
 
     @classmethod
     def in_pieces(cls, outcome: Outcome, formula: Formula, samples: Samples, live: Mask) -> Self:
@@ -60,7 +62,9 @@ class Part:
         if counts is not None:
             chosen = _ranges((np.cumsum(counts) - counts)[which], counts[which])
             counts = counts[which]
-        return type(self)(self.formula, [each.take(chosen, -2) for each in self.given], counts)
+        return type(self)(
+            self.formula, [each.take(chosen, -2) for each in self.given], self.terms, counts
+        )
 
     def log(self, values: Values) -> Array:
         """(P|1, K|1) Its log likelihood."""

@@ -93,12 +93,14 @@ class Imagination:
         if rows is None:
             ranks = distinct_rows(uniforms[self.size :], n)
             rows = by_design[ranks]
-        repeats = int(np.clip(256 // self.size // self.tries, 1, 128))
+        entries = self.size * self.cohort.data.values.shape[1]
         outcomes = kernel.simulate(
-            values, rows, rng, repeats if self.cohort.data.values.shape[1] == 1 else 1
+            values, rows, rng, int(np.clip(256 // entries // self.tries, 1, 128))
         )
-        chosen = (uniforms[: self.size].T * outcomes.shape[3]).astype(np.intp)[:, :, None, None]
-        first = Samples(rows, np.take_along_axis(np.sort(outcomes, axis=3), chosen, axis=3)[..., 0])
+        places = (uniforms[: self.size].T * outcomes.shape[3]).astype(np.intp)[:, :, None, None]
+        # A vector is ranked by its first entry.
+        chosen = np.take_along_axis(np.argsort(outcomes[:, :, :1], axis=3), places, axis=3)
+        first = Samples(rows, np.take_along_axis(outcomes, chosen, axis=3)[..., 0])
         if self.growth is None:
             return first
         shuffles = Shuffles(ranks, n, rng)

@@ -6,8 +6,8 @@ import numpy as np
 
 from pbf.errors import UnreliableEstimateError
 from pbf.kernel.data import Array, Indices, Samples
-from pbf.samplers.batch import Functions
 from pbf.samplers.peaks import Peaks
+from pbf.samplers.target import Functions
 from pbf.training.cohort import Cohort
 from pbf.training.terms import Terms
 from pbf.training.trainer import Trainer, is_finite

@@ -85,7 +85,7 @@ class RealSamples:
             cohort, minimal.size, pool, study.seeds.child("real"), study.tolerance / 4
         )
         self.population = math.comb(len(pool), minimal.size)
-        self.complete, self.limited_runs = self.population <= ALWAYS_ALL, 0
+        self.complete = self.population <= ALWAYS_ALL
         self.terms = (
             self._all(min(self.population / 64, 1) * self.source.variance)
             if self.complete
@@ -120,7 +120,7 @@ class RealSamples:
                 or variance * self.most < len(self.terms) * 1e-3
             ):
                 return scores
-            self._refine(variance * np.clip((wanted / mcse) ** 2 / 2, 1 / 64, 1 / 2))
+            self.terms = self._all(variance * np.clip((wanted / mcse) ** 2 / 2, 1 / 64, 1 / 2))
 
     def describe(self) -> dict:
         """Counts for the diagnostics."""
@@ -136,13 +136,6 @@ class RealSamples:
         spans = [(at, min(at + step, self.population)) for at in range(0, self.population, step)]
         tasks = [partial(self.source.ranked, *span) for span in spans]
         return Terms.joined(self.study.run_batches(tasks))
-
-    def _refine(self, variance: float) -> None:
-        """Integrate again. Runs too short of points to near ``variance`` are pooled."""
-        terms = self._all(variance)
-        limited = terms.variance.mean() > 16 * variance and len(terms) == len(self.terms)
-        self.limited_runs = self.limited_runs + 1 if limited else 0
-        self.terms = self.terms.blended(terms, 1 / self.limited_runs) if limited else terms
 
     def _first(self) -> Terms:
         source, data = self.source, self.source.cohort.data

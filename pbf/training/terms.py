@@ -60,12 +60,6 @@ class Terms:
     def __len__(self) -> int:
         return len(self.replicate)
 
-    def blended(self, again: Self, share: float) -> Self:
-        """The mean with an independent run on the same samples, which has ``share`` of it."""
-        log = (1 - share) * self.log + share * again.log
-        variance = (1 - share) ** 2 * self.variance + share**2 * again.variance
-        return replace(again, log=np.where(np.isnan(log), again.log, log), variance=variance)
-
     def rows(self, order: Indices) -> Self:
         """The numbers in another order."""
         return replace(self, log=self.log[order], variance=self.variance[order])

@@ -1,27 +1,29 @@
 """One hypothesis's posteriors on batches of training samples: are they proper, and their mass."""
 
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
 from pbf.engine.candidates import Candidate
-from pbf.engine.integrals import problem_of
 from pbf.kernel.data import Array, Indices, Mask, Samples
 from pbf.kernel.kernel import Kernel
-from pbf.samplers import routes, variational
-from pbf.samplers.batch import FEW, Functions, Integrals, integrate_batch
+from pbf.samplers import variational
+from pbf.samplers.batch import Integrals, integrate_batch
 from pbf.samplers.frames import Frames
 from pbf.samplers.integral import Integral
 from pbf.samplers.peaks import Outcome, Peaks, climb
 from pbf.samplers.tails import endless_tails
-from pbf.samplers.target import Target
+from pbf.samplers.target import Functions, Target
 
 # Tails are examined on this many samples of a batch, and then on all as doubtful as one that fails.
 TAIL_PILOTS = 24
+# A climb that moves a logarithm this far, and finds no peak near, has left the mass behind.
+_FAR_DOWN = 2.0
+# With this share of such climbs, the whole batch is taken for funnels.
+_COMMON = 0.05
 
 
 @dataclass(frozen=True)
@@ -70,16 +72,18 @@ class Trainer:
         target, count = self.kernel.target(samples), len(samples)
         centre = np.repeat(self.frame.centre, count, axis=0) if starts is None else starts
         start = Frames(centre, np.repeat(self.frame_for(target.terms).basis, count, axis=0))
-        if _has_funnels(target):
+        if target.hierarchical and target.dimension > 3:
             return variational.fit(target, start.widened(0.3), np.random.default_rng(0))
-        peaks = climb(target, start)
+        peaks, scales = climb(target, start), _proper_scales(target)
+        drift = np.abs(peaks.frames.centre - centre)[:, scales].max(axis=1, initial=0)
+        necks = np.flatnonzero(drift > _FAR_DOWN * (1 + 2 * (peaks.outcome == Outcome.PEAK)))
+        if necks.size and not scales.all():
+            peaks = peaks.replaced(necks, _above_necks(target.select(necks), start[necks]))
         lost = np.flatnonzero(~is_finite(peaks))
-        if starts is None or not lost.size:
-            return peaks
         # From a guess, a climb can slide down a funnel that it would otherwise stop in.
-        order = np.arange(count)
-        order[lost] = count + np.arange(len(lost))
-        return peaks.joined(self.settle(samples[lost]))[order]
+        if starts is not None and lost.size:
+            peaks = peaks.replaced(lost, self.settle(samples[lost]))
+        return peaks
 
     def proper(self, samples: Samples, peaks: Peaks, pilots: int = TAIL_PILOTS) -> Mask:
         """Which posteriors have a finite integral, of those that `settle` placed."""
@@ -91,7 +95,8 @@ class Trainer:
         tails = np.stack([suspects, suspects], axis=1)
 
         def examine(which: Indices, brief: bool) -> Mask:
-            endless = endless_tails(target.select(which), peaks[which], tails, brief=brief)
+            own, held = target.select(which), _proper_scales(target)
+            endless = endless_tails(own, peaks[which], tails, brief=brief, held=held)
             proper[which] &= ~endless.any(axis=(1, 2))
             return endless.any(axis=0)
 
@@ -100,7 +105,7 @@ class Trainer:
             return proper
         # Climbs that stalled, and then the widest peaks, are the likeliest to have endless tails.
         width = (peaks.frames.deviations / self.frame.deviations).max(axis=1, initial=0)
-        found = found[np.lexsort((-width[found], peaks.outcome[found] == Outcome.PEAK))]
+        found = found[np.lexsort((-width[found], peaks.outcome[found] != Outcome.STALLED))]
         ranks = (np.linspace(0, 1, pilots) ** 2 * (len(found) - pilots)).astype(np.intp)
         tails, done = examine(found[ranks + np.arange(pilots)], brief=False), 0
         while done < (reach := 3 * (np.flatnonzero(~proper[found]).max(initial=-1) + 1)):
@@ -124,25 +129,12 @@ class Trainer:
         means = np.zeros((count, len(samples)))
         if self.kernel.prior.dimension and found.size:
             target = self.kernel.target(samples[found])
-            if _has_funnels(target) and len(found) < FEW and functions is None:
-                done = self._singly(samples[found], variance, rng)
-            else:
-                done = integrate_batch(
-                    target, peaks.frames[found], variance, rng, streams[found], functions
-                )
+            necks = bool(np.mean(peaks.outcome == Outcome.FUNNEL) > _COMMON)
+            done = integrate_batch(
+                target, peaks.frames[found], variance, rng, streams[found], functions, necks=necks
+            )
             log[found], variances[found], means[:, found] = done.log, done.variance, done.means
         return Integrals(log, variances, means)
-
-    def _singly(self, samples: Samples, variance: float, rng: np.random.Generator) -> Integrals:
-        """Each integral by itself, since a shared proposal misses some of a funnel's neck."""
-        log, variances = np.full(len(samples), np.nan), np.full(len(samples), np.inf)
-        tolerance = float(np.clip(np.sqrt(variance), 0.003, 0.02))
-        for each in range(len(samples)):
-            problem = problem_of(self.kernel.observing(samples[np.array([each])]), rng)
-            with suppress(ArithmeticError):
-                integral = routes.integrate(problem, "auto", tolerance)
-                log[each], variances[each] = integral.log, integral.mcse**2
-        return Integrals(log, variances, np.empty((0, len(samples))))
 
     def satisfies(self, parts: Sequence["Trainer"], points: Array) -> Array:
         """(M, P, K) Whether points of this hypothesis lie in each of its restrictions."""
@@ -150,8 +142,25 @@ class Trainer:
         return np.array([part.kernel.prior.allows(values) for part in parts])
 
 
-def _has_funnels(target: Target) -> bool:
-    return target.hierarchical and target.dimension > 3
+def _above_necks(target: Target, start: Frames) -> Peaks:
+    """Frames with the proper scales where they started: a finite funnel need have no peak."""
+    scales = _proper_scales(target)
+    count, d = int(scales.sum()), target.dimension
+    start = start.triangular(np.argsort(~scales, kind="stable"))
+    ends = climb(target, Frames(start.centre, start.basis[:, :, count:]))
+    along = np.broadcast_to(np.eye(d)[:, scales], (len(start), d, count))
+    frames = Frames(ends.frames.centre, np.concatenate([along, ends.frames.basis], axis=2))
+    peaks = replace(ends, frames=frames.triangular(np.arange(d)))
+    found, tails = np.flatnonzero(peaks.found), np.stack([scales, scales], axis=1)
+    # Tied values make the neck endless. Close ones make it long, so the look is a wide one.
+    wide = replace(peaks, frames=peaks.frames.widened(2))[found]
+    endless = endless_tails(target.select(found), wide, tails, brief=True, held=scales)
+    peaks.outcome[found] = np.where(endless.any(axis=(1, 2)), Outcome.SPIKE, Outcome.FUNNEL)
+    return peaks
+
+
+def _proper_scales(target: Target) -> Mask:
+    return target.logarithmic & ~target.improper
 
 
 def is_finite(peaks: Peaks) -> Mask:

@@ -128,6 +128,8 @@ def take(x: Term, index: Term) -> Term:
 def _take(x: Array, index: Array) -> Array:
     if index.shape[-2:] == (1, 1):
         return x.take(index[..., 0, 0], 0) if x.flags.c_contiguous else x[index[..., 0, 0]]
+    if index.shape[-1] == 1 and x.ndim == 3:
+        return x[index[..., 0], np.arange(x.shape[1])]
     picked = x[index, ..., np.arange(x.shape[-2])[:, None], np.arange(x.shape[-1])]
     if x.ndim == 3:
         return picked

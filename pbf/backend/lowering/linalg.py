@@ -20,7 +20,19 @@ def _lower_triangle(a: Array, lower: bool) -> Array:
 
 
 def _cholesky(op: Any, a: Array) -> list[Array]:
-    return [_lower_triangle(lapack.cholesky_lo(_lower_triangle(a, op.lower)), op.lower)]
+    many_small = a.shape[-1] <= 6 and a.size > 256 * a.shape[-1] ** 3
+    factor = _cholesky_by_entries if many_small else lapack.cholesky_lo
+    return [_lower_triangle(factor(_lower_triangle(a, op.lower)), op.lower)]
+
+
+def _cholesky_by_entries(a: Array) -> Array:
+    """Each entry for the whole stack at once; LAPACK has a fixed cost for every matrix."""
+    root, n = np.zeros_like(a, float), a.shape[-1]
+    for i, j in zip(*np.tril_indices(n), strict=True):
+        rest = a[..., i, j] - sum(root[..., i, k] * root[..., j, k] for k in range(j))
+        root[..., i, j] = np.sqrt(rest) if i == j else rest / root[..., j, j]
+    root[~(np.einsum("...ii->...i", root) > 0).all(axis=-1)] = np.nan
+    return root
 
 
 def substitute(a: Array, b: Array, lower: bool, unit: bool = False) -> Array:

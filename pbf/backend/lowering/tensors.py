@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -218,9 +219,19 @@ def _argmax(op: Any, x: Term) -> Term:
 
 @translate.register
 def _cumulate(op: extra_ops.CumOp, node: Apply, lowering: Lowering, x: Term) -> list[Term]:
-    function = np.cumsum if op.mode == "add" else np.cumprod
+    function = np.add if op.mode == "add" else np.multiply
     axis, dtype = _axes(op, x)[0], widen(node.outputs[0].dtype)
-    return lowering.whole(node, lambda array: [function(array, axis, dtype)], [x], [x.shape])
+
+    def kernel(array: np.ndarray) -> list[np.ndarray]:
+        if array.size < 256 * x.shape[axis]:
+            return [function.accumulate(array, axis, dtype)]
+        # NumPy's inner loop would run along the axis, and not across the batch.
+        result = array.astype(dtype)
+        for before, own in pairwise(np.moveaxis(result, axis, 0)):
+            function(before, own, own)
+        return [result]
+
+    return lowering.whole(node, kernel, [x], [x.shape])
 
 
 @translates(ArgSortOp)
