@@ -102,8 +102,10 @@ def far_mass(target: Target, proposal: Proposal, log: float, rng: np.random.Gene
         skew=None,
     )
     standard = wide.draw(sobol(d + 2, 128, 1, rng))
-    log_target = target(proposal.frames.place(standard))[0] + proposal.frames.log_volume - log
-    missed = log_target - mixture.defended().log_density(standard) > np.log(UNCOVERED)
+    points = proposal.frames.place(standard)
+    log_target = target(points)[0] - log
+    missed = log_target - proposal.log_density(target, points[0]) > np.log(UNCOVERED)
+    log_target += proposal.frames.log_volume
     if not missed.any():
         return 0.0
     return float(

@@ -8,10 +8,11 @@ import numpy as np
 from pbf.samplers import funnels, importance, smc, variational
 from pbf.samplers.adaptation import Proposal, spread, trial
 from pbf.samplers.curvature import MOST_WITHOUT_GRADIENT
-from pbf.samplers.fitting import refit, skewed, split
+from pbf.samplers.fitting import MOST_AXES, refit, skewed, split
 from pbf.samplers.frames import Frames
 from pbf.samplers.integral import Draws, Integral
 from pbf.samplers.nested import Nested
+from pbf.samplers.slices import Sliced
 from pbf.samplers.survey import Modes, is_variational, survey
 from pbf.samplers.symmetry import Symmetry
 from pbf.samplers.target import Array, Target
@@ -97,6 +98,8 @@ class Problem:
             frames = min(frames, variational.sharpened(target, frames), key=self._misfit)
         proposal = Proposal.around(frames)
         draws = importance.first_draws(target, proposal, self.rng)
+        if not importance.is_good(draws) and (sliced := self._by_slices(frames)):
+            return sliced
         if target.dimension > 2 and not importance.is_good(draws):
             if not is_variational(target) and not importance.is_good(draws, 0.1):
                 # The joint peak of a non-centred hierarchy lies far from its mass.
@@ -132,9 +135,9 @@ class Problem:
         most = min(most_components, len(chosen) // (20 * len(points)))
         return Proposal.fitted(points, weights, most)
 
-    def imitation(self, nested: Nested) -> Proposal:
-        """A mixture like a nested proposal, whose own density is too dear to temper from."""
-        draws = importance.draw(self.target, nested, 256, self.rng)
+    def imitation(self, other: Nested | Sliced) -> Proposal:
+        """A mixture like a proposal of another kind, which cannot be tempered from."""
+        draws = importance.draw(self.target, other, 256, self.rng)
         proposal, (points, weights) = self.fitted(draws, 0), draws.flat
         standard, log_target = (
             proposal.frames.standardise(points[None])[0],
@@ -166,6 +169,18 @@ class Problem:
             return None
         self.steps.append("reused the proposal of the step before")
         return proposal, draws
+
+    def _by_slices(self, frames: Frames) -> tuple[Proposal, Draws] | None:
+        """A proposal for many bounded coordinates, if they are independent enough for it."""
+        target = self.target
+        if target.hierarchical or target.logarithmic.sum() <= MOST_AXES:
+            return None
+        sliced = Sliced.of(target, variational.sharpened(target, frames))
+        draws = importance.first_draws(target, sliced, self.rng)
+        if not importance.is_good(draws, 0.5):
+            return None
+        self.steps.append("drew each coordinate from its own slice of the density")
+        return sliced, draws
 
     def _along_funnel(self, frames: Frames, rival: float) -> tuple[Proposal, Draws] | None:
         """A proposal along a funnel, unless there is none or it is far less efficient."""

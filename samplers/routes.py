@@ -12,6 +12,7 @@ from pbf.samplers.integral import Draws, Integral
 from pbf.samplers.nested import Nested
 from pbf.samplers.points import REPLICATES
 from pbf.samplers.problem import Problem
+from pbf.samplers.slices import Sliced
 from pbf.samplers.survey import Modes
 from pbf.samplers.target import Array, Target, UnsoundError
 
@@ -121,7 +122,7 @@ def _weighed(
 
 def _tempered(problem: Problem, reference: Proposal, tolerance: float, only_smc: bool) -> Integral:
     """SMC around one mode; each run's particles give the next a nearer reference."""
-    if isinstance(reference, Nested):
+    if isinstance(reference, Nested | Sliced):
         reference = problem.imitation(reference)
     run = problem.temper(reference, _GUIDE)
     for _ in range(4):

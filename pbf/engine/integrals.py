@@ -25,6 +25,7 @@ from pbf.samplers.target import DivergentError, NoSupportError, Target, UnsoundE
 
 # Modes are searched for on this many rows, when there are several times as many.
 COARSE_ROWS = 1024
+_FEW_TAILS = 8
 
 
 def posterior_integral(
@@ -48,7 +49,7 @@ def posterior_integral(
     problem = problem_of(kernel, rng, fraction)
     if earlier is not None and earlier.mode.centre.size == kernel.prior.dimension:
         problem.earlier = earlier
-    if kernel.prior.has_walls and _is_part_of_proper(candidate, rng, fraction):
+    if _has_awkward_tails(candidate) and _is_part_of_proper(candidate, rng, fraction):
         problem.target = replace(problem.target, improper=np.zeros_like(kernel.prior.improper))
     try:
         integral = routes.integrate(problem, sampler, tolerance, chains)
@@ -105,10 +106,17 @@ def problem_of(kernel: Kernel, rng: np.random.Generator, fraction: Array | float
     return Problem(target, starts, rng, coarse, kernel.label_swaps)
 
 
+def _has_awkward_tails(candidate: Candidate) -> bool:
+    """Tails cannot be followed along a wall, and many inequalities make many to follow."""
+    prior = candidate.kernel.prior
+    many = (prior.bounded & prior.improper).sum() > _FEW_TAILS
+    return bool(prior.has_walls or (many and candidate.text and not candidate.summary.has_equality))
+
+
 def _is_part_of_proper(
     candidate: Candidate, rng: np.random.Generator, fraction: Array | float
 ) -> bool:
-    """Whether the unrestricted model is proper; tails cannot be followed along a wall."""
+    """Whether the unrestricted model is proper."""
     if candidate.text is None or not candidate.kernel.prior.improper_names:
         return False
     try:

@@ -13,7 +13,10 @@ from pbf.methods.intrinsic import aibf, eibf, gibf, mibf
 from pbf.methods.likeliest import maximum_likelihood
 from pbf.methods.ordinary import arbitrary_constant, noninformative, ordinary
 from pbf.methods.peml import peml
+from pbf.training.cohort import Cohort
+from pbf.training.imaginary import Imagination
 from pbf.training.obstacles import obstacle_to_training
+from pbf.training.real import RarelyProperError
 
 METHODS: dict[str, Callable[[Study], Factors]] = {
     method.__name__: method
@@ -65,4 +68,9 @@ def _obstacle_to_imagining(study: Study) -> str | None:
             candidate.kernel.simulate(estimate, np.zeros((1, 1), dtype=np.intp), study.seeds.rng())
         except UnsupportedModelError:
             return "the likelihood cannot simulate imaginary samples"
+    improper = [each for each in study.candidates if each.kernel.prior.improper_names]
+    try:
+        Imagination.of(study, Cohort.of(study, study.with_encompassing("")[0] if one else improper))
+    except RarelyProperError:
+        return "hardly any training samples are proper"
     return None

@@ -12,7 +12,9 @@ from pbf.engine.candidates import Candidate
 from pbf.engine.study import Study
 from pbf.errors import ImproperPosteriorError, UnsupportedModelError
 from pbf.kernel.data import Indices, Mask, Observations, Samples
+from pbf.kernel.outcomes import classes
 from pbf.samplers.peaks import Outcome
+from pbf.training.rows import earlier_alike
 from pbf.training.trainer import TAIL_PILOTS, Trainer, is_finite
 
 # The share of the tolerance that each integral over all the data gets, beside training samples.
@@ -126,14 +128,24 @@ class Cohort:
             deciders += [] if verdict.all() else [judge]
         return replace(self, deciders=tuple(deciders)), proper
 
+    def needs_every_design(self, size: int) -> bool:
+        """Whether no sample of that size is proper without a row of each design, as with groups."""
+        designs = np.arange(self.design.max() + 1)
+        if not 1 < len(designs) <= size:
+            return False
+        rows = np.flatnonzero(earlier_alike(self.design) < size)
+        others = (self.design[rows] != designs[:, None]).astype(float)
+        samples = Samples(np.tile(rows, (len(designs), 1)), None, others)
+        return any((each.settle(samples).outcome == Outcome.ENDLESS).all() for each in self.judges)
+
     def usable_designs(self, samples: Samples) -> Mask:
         """False for samples that their rows alone make improper, judged once for each design."""
-        kinds = np.sort(self.design[samples.rows], axis=1)
-        _, first, kind = np.unique(kinds, axis=0, return_index=True, return_inverse=True)
+        kind = classes([np.sort(self.design[samples.rows], axis=1)], len(samples))
+        first = np.unique(kind, return_index=True)[1]
         usable = np.ones(len(first), dtype=bool)
         if 1 < len(first) < len(samples) / 2 and not self.data.coarse:
             for judge in self.judges[:1]:
                 peaks = judge.settle(samples[first])
                 tied = peaks.outcome == Outcome.SPIKE
                 usable = tied | (is_finite(peaks) & judge.proper(samples[first], peaks, len(first)))
-        return usable[kind.ravel()]
+        return usable[kind]

@@ -17,15 +17,18 @@ from pbf.kernel.kernel import Values
 from pbf.samplers.points import REPLICATES, sobol
 from pbf.training.cohort import Cohort
 from pbf.training.growth import Growth
-from pbf.training.real import check_enough
-from pbf.training.rows import Shuffles, distinct_rows
+from pbf.training.real import RarelyProperError, check_enough
+from pbf.training.rows import Shuffles, covering_rows, distinct_rows
 from pbf.training.size import minimal_sample
 from pbf.training.terms import Terms
 from pbf.training.trainer import Trainer, is_finite
 
 _PILOTS = 32
 _GROWING_PILOTS = 256
-_MOST_TRIES_EACH = 32
+_MOST_TRIES_EACH = 128
+# Averages over larger samples of groups vary too much to be worth the wait.
+MOST_COVERED = 13
+_FEWEST_PROPER = 0.005
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,8 @@ class Imagination:
         They use all the rows, which are those of the user's imaginary design.
     tries
         One in about this many has a usable design.
+    covering
+        Only samples with a row of every design are proper, and only those are drawn.
     """
 
     cohort: Cohort
@@ -47,10 +52,16 @@ class Imagination:
     whole: bool = False
     growth: Growth | None = None
     tries: int = 1
+    covering: bool = False
 
     @classmethod
     def of(cls, study: Study, cohort: Cohort) -> Self:
         """The layout for a comparison."""
+        names = (trainer.candidate.name for trainer in cohort.trainers)
+        return study.shared(("imagination", *names), lambda: cls._laid_out(study, cohort))
+
+    @classmethod
+    def _laid_out(cls, study: Study, cohort: Cohort) -> Self:
         if study.options.imaginary:
             cohort = cohort.on_design(dict(study.options.imaginary))
             return cls(cohort, cohort.data.rows, whole=True)
@@ -61,13 +72,18 @@ class Imagination:
             return replace(plan, growth=_growth(plan, values, rng))
         if not cohort.design.any():
             return plan
-        samples = plan.draw(judge, values, plan.uniforms(512, rng)[1:], rng)
-        usable = cohort.usable_designs(samples)
-        cohort, proper = cohort.after_pilots(samples[usable])
-        share = proper.sum() / len(samples)
-        return replace(
-            plan, cohort=cohort, tries=min(2 ** int(-np.log2(share + 1e-9)), _MOST_TRIES_EACH)
+        plan = replace(
+            plan, covering=plan.size <= MOST_COVERED and cohort.needs_every_design(plan.size)
         )
+        # Whether there are such samples at all must not depend on the seed.
+        rng = np.random.default_rng(0)
+        count = 512 if judge.kernel.prior.dimension <= 16 else 64
+        samples = plan.draw(judge, values, plan.uniforms(count, rng)[1:], rng)
+        cohort, proper = cohort.after_pilots(samples[cohort.usable_designs(samples)])
+        if proper.sum() < _FEWEST_PROPER * count:
+            raise RarelyProperError.of(int(proper.sum()), count, plan.size)
+        tries = min(2 ** int(-np.log2(proper.sum() / count)), _MOST_TRIES_EACH)
+        return replace(plan, cohort=cohort, tries=tries)
 
     def uniforms(self, count: int, rng: np.random.Generator) -> Array:
         """Sobol points for about ``count`` usable samples; the first row is for the parameters."""
@@ -91,7 +107,10 @@ class Imagination:
         )
         rows = np.tile(np.arange(n), (count, 1))[:, : self.size] if self.whole else None
         if rows is None:
-            ranks = distinct_rows(uniforms[self.size :], n)
+            choices, groups = uniforms[self.size :], np.bincount(self.cohort.design)
+            ranks = (
+                covering_rows(choices, groups, rng) if self.covering else distinct_rows(choices, n)
+            )
             rows = by_design[ranks]
         entries = self.size * self.cohort.data.values.shape[1]
         outcomes = kernel.simulate(

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Self
 
 import numpy as np
 
@@ -36,6 +37,19 @@ _MOST_TRIES_EACH = 64
 
 # A statistic gives the scores of terms, taken as a random sample of all there are.
 Statistic = Callable[[Terms], Scores]
+
+
+class RarelyProperError(UnsupportedModelError):
+    """Random samples of the minimal size are hardly ever proper."""
+
+    @classmethod
+    def of(cls, proper: int, tried: int, size: int) -> Self:
+        """The error with its counts."""
+        return cls(
+            f"Only {proper} of {tried:,} random training samples of {size} observations are "
+            'proper, as happens with many groups. Use method="fbf", or give imaginary= a design '
+            'for "peml" or "eeibf".'
+        )
 
 
 @dataclass(frozen=True)
@@ -143,8 +157,10 @@ class RealSamples:
         share = len(terms) / terms.tried
         if share < RARE and data.coarse:
             self.source = replace(source, pool=np.arange(data.rows), grow=True)
+        elif not share:
+            raise RarelyProperError.of(0, terms.tried, source.size)
         elif share < 0.5:
-            tries = min(2 ** int(-np.log2(share + 1e-9)), _MOST_TRIES_EACH)
+            tries = min(2 ** int(-np.log2(share)), _MOST_TRIES_EACH)
             self.source = replace(source, tries=tries)
         else:
             return terms
@@ -172,11 +188,7 @@ class RealSamples:
 def check_enough(terms: Terms, size: int) -> None:
     """Raise if random samples of the minimal size are hardly ever proper."""
     if len(terms) < 4 * REPLICATES:
-        raise UnsupportedModelError(
-            f"Only {len(terms)} of {terms.tried:,} random training samples of {size} observations "
-            'are proper, as happens with many groups. Use method="fbf", or give imaginary= a '
-            'design for "peml" or "eeibf".'
-        )
+        raise RarelyProperError.of(len(terms), terms.tried, size)
 
 
 def _moves(shaken: list, centre: Array) -> Array:

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from scipy import special
 
 from pbf.kernel.data import Array, Indices
 
@@ -64,3 +65,28 @@ def earlier_alike(labels: Indices) -> Indices:
     counts = np.empty_like(order)
     counts[order] = np.arange(len(order)) - np.searchsorted(labels[order], labels[order])
     return counts
+
+
+def covering_rows(uniforms: Array, counts: Indices, rng: np.random.Generator) -> Indices:
+    """As `distinct_rows`, among the subsets that have a row of each of some groups.
+
+    The groups lie one after another, with ``counts`` rows each. Their first rows come first.
+    """
+    size, samples = uniforms.shape
+    spare = size - len(counts)
+    ways = special.comb(counts[:, None], 1 + np.arange(spare + 1)) / counts[:, None]
+    # In how many ways the groups from each one on can take each number of spare rows.
+    later = [np.eye(spare + 1)[0]]
+    for own in ways[:0:-1]:
+        later.insert(0, np.convolve(own, later[0])[: spare + 1])
+    left, starts, rows, taken = np.full(samples, spare), np.cumsum(counts) - counts, [], []
+    for count, start, own, rest, uniform in zip(
+        counts, starts, ways, later, uniforms, strict=False
+    ):
+        chances = own * np.pad(rest, (0, spare))[left[:, None] - np.arange(spare + 1)]
+        edges = np.cumsum(chances, axis=1) / chances.sum(axis=1, keepdims=True)
+        more = (edges[:, :-1] <= uniform[:, None]).sum(axis=1)
+        left = left - more
+        rows.append(start + distinct_rows(rng.random((spare + 1, samples)), count))
+        taken.append(np.arange(spare + 1) <= more[:, None])
+    return np.stack(rows, axis=2)[np.stack(taken, axis=2)].reshape(samples, size)

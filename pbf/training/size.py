@@ -1,5 +1,6 @@
 """The minimal training size: the fewest observations that can make every posterior proper."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -41,9 +42,13 @@ def fractional_size(study: Study, cohort: Cohort, count: int) -> int:
         for k in kernels
     ):
         return minimal_sample(study, cohort).size
-    # Without subsets, it is the smallest share of the likelihood that is proper.
-    size = int(bool(cohort.judges))
+    # Without subsets, it is the smallest share of the likelihood that is proper, and that has a
+    # number for each improper parameter.
+    size = 0
     for judge in cohort.judges:
+        data, needed = judge.candidate.kernel.observations, judge.kernel.prior.improper.sum()
+        width = 1 if data.dependent else data.values.shape[1]
+        size = min(max(size, math.ceil(needed / width)), count)
         while size < count:
             try:
                 problem_of(judge.candidate.kernel, study.seeds.rng("share"), size / count).modes(1)

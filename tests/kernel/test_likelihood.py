@@ -10,6 +10,7 @@ from scipy import special, stats
 
 import pbf
 from pbf.kernel import likelihood as module
+from pbf.kernel import summaries
 from pbf.kernel.data import Samples
 from pbf.kernel.frozen import inputs_of
 from pbf.kernel.likelihood import Likelihood
@@ -253,7 +254,7 @@ def test_a_sample_never_evaluates_all_rows(case):
 @pytest.mark.parametrize("case", ["iid", "groups", "censored", "zero-inflated", "two variables"])
 def test_blocks_and_merged_rows_give_the_same_sum(case, monkeypatch):
     monkeypatch.setattr(module, "BLOCK", 3)
-    monkeypatch.setattr(module, "FEW_ROWS", 2)
+    monkeypatch.setattr(summaries, "FEW_ROWS", 2)
     likelihood = build(CASES[case][0])
     np.testing.assert_allclose(likelihood.log(POINT), CASES[case][1]().sum(), rtol=1e-12)
     assert gradient_error(likelihood, POINT) < 1e-6
