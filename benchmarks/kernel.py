@@ -39,6 +39,13 @@ def normal_total(theta: Array, y: Array) -> Array:
     return -0.5 * squares / theta[1] ** 2 - y.shape[-1] * np.log(theta[1] * np.sqrt(2 * np.pi))
 
 
+def regression_total(theta: Array, x: Array, y: Array) -> Array:
+    r = predictor(theta[:3], x)
+    r -= y
+    squares = np.einsum("...i,...i->...", r, r)
+    return -0.5 * squares / theta[3] ** 2 - y.shape[-1] * np.log(theta[3] * np.sqrt(2 * np.pi))
+
+
 def weibull_total(theta: Array, log_y: Array, failed: Array) -> Array:
     shape, log_scale = theta[0], np.log(theta[1])
     z = log_y - log_scale[..., None]
@@ -76,6 +83,11 @@ def cases(n: int, rng: np.random.Generator) -> dict[str, Case]:
 
     return {
         "normal": Case(lambda t: pm.Normal("y", t[0], t[1], observed=y), [y], normal_total),
+        "normal, X @ b": Case(
+            lambda t: pm.Normal("y", x[:3].T @ t[:3], t[3], observed=y),
+            [x[:3], y],
+            regression_total,
+        ),
         "Weibull": Case(
             lambda t: pm.Weibull("y", t[0], t[1], observed=lives),
             [np.log(lives), np.ones(n)],
@@ -165,9 +177,11 @@ def training_samples(name: str, rng: np.random.Generator) -> str:
 
 
 def hierarchical(rng: np.random.Generator, n: int = 10_000, groups: int = 500) -> list[str]:
-    """The log likelihood of group means with unit variance, and its gradient, at 256 points."""
-    group, y = rng.integers(0, groups, n), rng.normal(size=n)
-    likelihood = likelihood_of(lambda t: pm.Normal("y", t[group], 1, observed=y), groups)
+    """The log likelihood of group means with offsets, and its gradient, at 256 points."""
+    group, (y, offset) = rng.integers(0, groups, n), rng.normal(size=(2, n))
+    likelihood = likelihood_of(
+        lambda t: pm.Normal("y", t[group] + offset, 1, observed=y + offset), groups
+    )
     theta = rng.normal(size=(groups, 256))
     values, members = {"theta": theta[:, None]}, sparse.csc_array((np.ones(n), (group, range(n))))
 

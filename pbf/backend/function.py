@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 from collections.abc import Mapping, Sequence
 from functools import partial
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.type import RandomType
 
 from pbf.backend.ir.arrays import spread
-from pbf.backend.ir.terms import OBJECT, POINTS, PROBLEMS, Graph, Shape, Term, widen
+from pbf.backend.ir.terms import POINTS, PROBLEMS, Graph, Shape, Term, widen
 from pbf.backend.lowering.pointwise import regularise
 from pbf.backend.lowering.walk import Lowering
 from pbf.backend.runtime.blocks import cut
@@ -26,6 +27,7 @@ Layout = tuple[tuple[Shape, int], ...]
 
 _MOST_REMEMBERED = 256
 _MOST_GATHERED = 1 << 22
+_shape_of = attrgetter("shape")
 
 
 class BatchedFunction:
@@ -73,17 +75,20 @@ class BatchedFunction:
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_layouts": {}, "_calls": {}}  # Plans cannot be pickled.
 
+    @np.errstate(all="ignore")
     def __call__(self, *arrays: Array, rng: np.random.Generator | None = None) -> list[Array]:
         """The outputs, which may be views of the inputs or of constants: do not write to them."""
-        typed = [np.asarray(a, dtype) for a, dtype in zip(arrays, self._dtypes, strict=True)]
-        with np.errstate(all="ignore"):
-            plan, batch = self._prepare(typed, hopeful=not self._random)
-            *results, doubtful = plan(typed, batch, rng)
-            if np.count_nonzero(doubtful):
-                results = self._repair(typed, results, spread(doubtful, batch))
+        typed = list(map(np.asarray, arrays, self._dtypes))
+        plan, batch = self._prepare(typed, not self._random)
+        *results, sure = plan(typed, batch, rng)
+        if 0 in sure.tobytes():  # Far quicker than `all` on a small batch.
+            results = self._repair(typed, results, spread(~sure, batch))
         if rng is not None:
             results = [spread(result, batch) for result in results]
-        return [regularise(result) if result.dtype == OBJECT else result for result in results]
+        for place, result in enumerate(results):
+            if result.dtype.hasobject:
+                results[place] = regularise(result)
+        return results
 
     def _repair(self, arrays: list[Array], results: list[Array], doubtful: Array) -> list[Array]:
         """Evaluate again, without short cuts, the points at which one may have failed."""
@@ -101,7 +106,7 @@ class BatchedFunction:
         return repaired
 
     def _prepare(self, arrays: list[Array], hopeful: bool) -> tuple[Plan, Shape]:
-        shapes = tuple([array.shape for array in arrays])
+        shapes = tuple(map(_shape_of, arrays))
         variants, batch = self._calls.get((shapes, hopeful)) or self._translate(shapes, hopeful)
         return variants.choose(arrays), batch
 

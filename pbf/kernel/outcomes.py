@@ -36,7 +36,7 @@ class Formula:
     def __call__(
         self, values: Values, *given: NDArray, rng: np.random.Generator | None = None
     ) -> list[NDArray]:
-        return self.function(*[values[name] for name in self.names], *given, rng=rng)
+        return self.function(*map(values.__getitem__, self.names), *given, rng=rng)
 
     def gradient(self, values: Values, *given: NDArray) -> tuple[Array, Gradients]:
         """The one scalar output, and its gradient in each continuous parameter."""

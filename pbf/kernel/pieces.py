@@ -68,6 +68,8 @@ class Part:
 
     def log(self, values: Values) -> Array:
         """(P|1, K|1) Its log likelihood."""
+        if self.counts is None:
+            return self.formula(values, *self.given)[0]
         return self._totals(self.formula(self._repeated(values), *self.given)[0])
 
     def gradient(self, values: Values) -> tuple[Array, Gradients]:

@@ -191,8 +191,21 @@ def _hope(condition: Term, yes: Term, no: Term) -> Term | None:
     edge = _edge(condition) if graph.hopeful and no.size > 1 else None
     if edge is None:
         return None
-    graph.doubts[edge] = reduce("any", edge)
+    if edge.args[1].scalar == -np.inf and _is_polynomial(edge.args[0]):
+        graph.trusting = True  # Only overflow gets there, and the guard is then against NaN.
+    else:
+        graph.doubts[edge] = reduce("any", edge)
     return no
+
+
+def _is_polynomial(x: Term, depth: int = _DEPTH) -> bool:
+    """Whether `x` is made of parameters and finite constants by sums and products alone."""
+    if x.known:
+        return bool(np.isfinite(x.value).all())
+    if x.op == "input":
+        return bool(x.batch & POINTS)
+    linear = x.op in MOVES or x.op in ("add", "sub", "mul", "mix")
+    return linear and depth > 0 and all(_is_polynomial(arg, depth - 1) for arg in x.args)
 
 
 def _edge(condition: Term) -> Term | None:

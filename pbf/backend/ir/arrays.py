@@ -103,6 +103,12 @@ def view(x: Term, index: tuple[int | slice, ...]) -> Term:
 def join(parts: Sequence[Term], axis: int = 0) -> Term:
     if len(parts) == 1:
         return parts[0]
+    entries = [compact(part) for part in parts]
+    if all(part.shape == (1,) and x.op == "slice" for part, x in zip(parts, entries, strict=True)):
+        whole = entries[0].args[0]
+        in_order = all((*x.args, x.params) == (whole, (i,)) for i, x in enumerate(entries))
+        if in_order and whole.shape == (len(parts),):
+            return whole
 
     def kernel(*arrays: Array) -> Array:
         batch = batch_shape(*arrays)

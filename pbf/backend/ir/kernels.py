@@ -14,8 +14,9 @@ _EXP_LIMIT = 700.0
 def _switch(condition: Array, yes: Array, no: Array) -> Array:
     count = np.count_nonzero(condition)
     if count in (0, condition.size):
-        taken = yes if count else no
-        if taken.shape == np.broadcast(condition, yes, no).shape:
+        taken, other = (yes, no) if count else (no, yes)
+        plain = other.size == 1 and other.ndim <= taken.ndim and taken.shape == condition.shape
+        if plain or taken.shape == np.broadcast(condition, yes, no).shape:
             return taken
     return np.where(condition, yes, no)
 

@@ -61,8 +61,9 @@ def mix(design: Term, y: Term) -> Term:
 
 def _mix(design: Array, y: Array) -> Array:
     if design.shape[2] == 1:
-        product = design[:, :, 0, 0] @ y.reshape(len(y), math.prod(y.shape[1:]))
-        return product.reshape(len(design), *y.shape[1:])
+        shape = y.shape[1:]
+        product = design[:, :, 0, 0].dot(y.reshape(len(y), math.prod(shape)))
+        return product.reshape(len(design), *shape)
     problems = design.shape[2]
     product = np.empty((len(design), *y.shape[1:-2], problems, y.shape[-1]), y.dtype)
     left = np.ascontiguousarray(design[..., 0].transpose(2, 0, 1))
@@ -90,7 +91,7 @@ def inner(x: Term, y: Term, axes: tuple[int, ...]) -> Term:
 
 def _inner(x: Array, y: Array) -> Array:
     if x.shape[1:] == (1, 1):
-        return (x[:, 0, 0] @ y.reshape(len(y), y.shape[1] * y.shape[2])).reshape(y.shape[1:])
+        return x[:, 0, 0].dot(y.reshape(len(y), y.shape[1] * y.shape[2])).reshape(y.shape[1:])
     return np.einsum("ipk,ipk->pk", x, y)
 
 

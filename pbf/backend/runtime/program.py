@@ -46,7 +46,8 @@ class Program:
         self._results = _getter([slots[term] for term in outputs])
 
     def __call__(self, *arrays: Any) -> Sequence[Any]:
-        values = [*arrays, *self._values[len(arrays) :]]
+        values = self._values.copy()
+        values[: len(arrays)] = arrays
         for kernel, fetch, slot in self._steps:
             values[slot] = kernel(*fetch(values))
         return self._results(values)

@@ -16,14 +16,13 @@ from pbf.backend.ir.terms import FLOAT, POINTS, Graph, Term, apply, broadcast, c
 from pbf.backend.lowering.walk import Lowering
 from pbf.backend.runtime.plan import Plan
 from pbf.backend.runtime.program import Program
-from pbf.backend.runtime.tiles import fuse
 
 _MOST_VARIANTS = 32
 _CHEAP = frozenset({"input", "float64", "int64", "broadcast", "reshape", *PREDICATES})
 
 
 class Variants:
-    """The plans of `outputs` for one layout of the inputs. A plan's last result is its doubt.
+    """The plans of `outputs` for one layout of the inputs. A plan's last result says where it is sure.
 
     `start` gives a fresh lowering and the terms of its inputs.
     """
@@ -41,7 +40,9 @@ class Variants:
         self._plans = {} if tests else {(): _plan(lowering.graph, inputs, terms)}
 
     def choose(self, arrays: Sequence[np.ndarray]) -> Plan:
-        verdicts: tuple = tuple(map(_verdict, self._tests(*arrays))) if self._tests else ()
+        if self._tests is None:
+            return self._plans[()]
+        verdicts: tuple = tuple(map(_verdict, self._tests(*arrays)))
         plan = self._plans.get(verdicts)
         if plan is None:
             if len(self._plans) >= _MOST_VARIANTS:
@@ -73,16 +74,18 @@ def _verdict(condition: np.ndarray) -> bool | None:
 
 
 def _plan(graph: Graph, inputs: list[Term], outputs: list[Term]) -> Plan:
-    doubtful = graph.constant(False)
+    sure = graph.constant(True)
     if graph.hopeful:
         # The doubts raised so far share work with the outputs, and must go on sharing it.
         doubts, graph.doubts = list(graph.doubts.values()), {}
-        shortened = shorten([*outputs, *doubts, doubtful])
-        outputs, doubts = shortened[: len(outputs)], shortened[len(outputs) :]
+        shortened = shorten([*outputs, *doubts, sure])
+        outputs, doubts = shortened[: len(outputs)], shortened[len(outputs) : -1]
         if graph.trusting:
-            doubts += [reduce("any", apply("isnan", x)) for x in outputs if x.dtype == FLOAT]
+            # A shortened sum's own doubt covers NaN.
+            floats = [x for x in outputs if x.dtype == FLOAT and x not in graph.doubts]
+            doubts += [~reduce("all", apply("eq", x, x)) for x in floats]
         for doubt in dict.fromkeys([*doubts, *graph.doubts.values()]):
-            doubtful |= doubt
-    plan = Plan(graph, inputs, fuse([*outputs, doubtful]))
+            sure &= doubt.args[0] if doubt.op == "invert" else ~doubt
+    plan = Plan(graph, inputs, [*outputs, sure])
     graph.memo.clear()  # It holds every constant that was folded on the way.
     return plan
