@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import nnls
+import scipy
 
 from pbf.errors import HypothesisError, UnsupportedModelError
 
@@ -90,7 +90,7 @@ def _implied(row: np.ndarray, others: np.ndarray) -> bool:
     scale = np.maximum(abs(basis[:, :-1]).max(axis=1), abs(row))
     scale[scale == 0] = 1
     with suppress(RuntimeError):  # A row that is kept in vain does no harm.
-        weights = nnls(basis / scale[:, None], row / scale)[0][:-1]
+        weights = scipy.optimize.nnls(basis / scale[:, None], row / scale)[0][:-1]
         weights[weights < ROUNDING * weights.max()] = 0
         excess = row - weights @ others
         allowed = ROUNDING * (weights @ abs(others))

@@ -7,7 +7,6 @@ import numpy as np
 import pytensor.tensor as pt
 from pytensor.tensor import TensorVariable
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from pbf.elimination import Level, check_size, eliminate, empty_region, widths
 from pbf.intervals import Box, Placed, floored_log, join, locate, log_sum, place
@@ -145,7 +144,7 @@ def _steps(
     """The levels of each group of entries that are tied together, with the group's entries."""
     if not len(offset):
         return []
-    _, groups = connected_components(abs(matrix).T @ abs(matrix), directed=False)
+    _, groups = sparse.csgraph.connected_components(abs(matrix).T @ abs(matrix), directed=False)
     row_groups, steps = groups[matrix.indices[matrix.indptr[:-1]]], []
     for group in np.unique(row_groups):
         entries, chosen = np.flatnonzero(groups == group), row_groups == group

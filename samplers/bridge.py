@@ -5,7 +5,7 @@ Frühwirth-Schnatter (2004), with the draws' autocorrelation.
 """
 
 import numpy as np
-from scipy.optimize import brentq
+import scipy
 from scipy.special import expit
 
 from pbf.samplers import importance
@@ -140,4 +140,4 @@ def _solve(posterior: Array, weights: Array, proposed: Array, log_odds: float) -
     high = max(posterior.max(), proposed.max()) + 50 + abs(log_odds)
     if not score(low) > 0 > score(high):
         raise UnsoundError("the draws and the proposal fitted to them do not overlap")
-    return float(brentq(score, low, high, xtol=1e-7))
+    return float(scipy.optimize.brentq(score, low, high, xtol=1e-7))

@@ -30,7 +30,7 @@ def draw(target: Target, proposal: Proposal, size: int, rng: np.random.Generator
 
 def first_draws(target: Target, proposal: Proposal, rng: np.random.Generator) -> Draws:
     """The smallest run on which a proposal can be judged."""
-    return draw(target, proposal, 32 if target.cost > 5000 else 64, rng)
+    return draw(target, proposal, 32 if target.dear else 64, rng)
 
 
 def improve(
@@ -44,7 +44,9 @@ def improve(
     d, draws = target.dimension, draws or first_draws(target, proposal, rng)
     if is_good(draws, 0.6 if len(proposal.mixture) < 5 else 0.35):
         return proposal, draws
-    size = 2 ** int(np.ceil(np.log2(max(2048, min(64 * d, 8192), 32 * d * len(proposal.mixture)))))
+    # A few coordinates need few points for a fit, which matters only where points are dear.
+    fewest = 1024 if target.dear and d <= 4 else 2048
+    size = 2 ** int(np.ceil(np.log2(max(fewest, min(64 * d, 8192), 32 * d * len(proposal.mixture)))))
     points, log_weights = draws.flat[0][None], draws.log_weights.reshape(1, -1)
     reusable = log_weights.size == size
     proposal, _ = adapt(
@@ -57,7 +59,7 @@ def improve(
         most_rounds=16,
         first=(proposal.frames.standardise(points), log_weights) if reusable else None,
     )
-    return proposal, draw(target, proposal, 128, rng)
+    return proposal, draw(target, proposal, 32 if fewest < 2048 else 128, rng)
 
 
 def integrate(

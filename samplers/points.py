@@ -4,7 +4,8 @@ Each replicate is the same scrambled net under its own random digital shift, so 
 independent and unbiased, and their spread measures the error (L'Ecuyer, 2018).
 """
 
-from functools import lru_cache
+from functools import cache, lru_cache
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,7 +25,19 @@ def sobol(dimension: int, size: int, replicates: int, rng: np.random.Generator) 
 
 @lru_cache(maxsize=32)
 def _net(dimension: int, log2_size: int) -> NDArray[np.int64]:
+    """(dimension, 2**log2_size) The net. Small ones spare a first call the import of scipy.stats."""
+    stored = _generators()
+    if dimension <= len(stored) and log2_size <= stored.shape[1]:
+        net = np.zeros((dimension, 1), dtype=np.int64)
+        for column in stored[:dimension, :log2_size].T:
+            net = np.hstack([net, net ^ column[:, None]])
+        return net << (_BITS - 30)
     from scipy.stats import qmc
 
     engine = qmc.Sobol(dimension, bits=30, rng=np.random.default_rng(dimension))
     return np.ascontiguousarray((engine.random_base2(log2_size).T * 2.0**_BITS).astype(np.int64))
+
+
+@cache
+def _generators() -> NDArray[np.int64]:
+    return np.loadtxt(Path(__file__).with_name("generators.txt"), dtype=np.int64)

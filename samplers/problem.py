@@ -151,7 +151,7 @@ class Problem:
 
     def temper(self, reference: Proposal, components: int, larger: int = 1) -> smc.Run:
         """One SMC run, of the usual size or some times ``larger``."""
-        size = 64 if self.target.dimension <= 4 or self.target.cost > 5000 else 128
+        size = 64 if self.target.dimension <= 4 or self.target.dear else 128
         return smc.temper(self.target, reference, size * larger, components, self.rng)
 
     def _inherited(self, mode: Frames) -> tuple[Proposal, Draws] | None:

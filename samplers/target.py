@@ -85,6 +85,11 @@ class Target:
         return self.levels is not None and bool(self.levels.any())
 
     @property
+    def dear(self) -> bool:
+        """Whether an evaluation costs far more than the samplers' own work on a point."""
+        return self.cost > 5000
+
+    @property
     def most_points(self) -> int:
         """How many points fit the work limit, the samplers' own work on them included."""
         overhead = 300 + 20 * self.dimension + self.dimension**2 / 20

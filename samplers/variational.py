@@ -6,7 +6,7 @@ exact for a normal density.
 """
 
 import numpy as np
-from scipy.fft import dct
+import scipy
 
 from pbf.samplers.curvature import Shape, measure, newton
 from pbf.samplers.frames import Frames
@@ -68,7 +68,7 @@ def cloud(d: int, rng: np.random.Generator) -> Array:
     half = max(d, 16)
     rotation = np.eye(half)[rng.permutation(half)[:d]]
     for _ in range(2):
-        rotation = dct(rotation * rng.choice([-1.0, 1.0], half), norm="ortho")
+        rotation = scipy.fft.dct(rotation * rng.choice([-1.0, 1.0], half), norm="ortho")
     return np.sqrt(half) * np.hstack([rotation, -rotation])
 
 

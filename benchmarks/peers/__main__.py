@@ -5,15 +5,18 @@ r-cran-jsonlite. Results are saved as they come; give the same --results again t
 """
 
 import argparse
+import compileall
 import json
 import os
 import platform
 import re
 import sys
+import sysconfig
 import tempfile
 from dataclasses import asdict
 from pathlib import Path
 
+import pbf.samplers
 from benchmarks.peers.cases import CASES, describe
 from benchmarks.peers.tables import repeat_calls, report
 from benchmarks.peers.tools import TOOLS, Record, measure, versions
@@ -49,6 +52,13 @@ def claim_cores(cores: int) -> str:
     return f"{processor}, cores used: {cores}; Python {platform.python_version()}"
 
 
+def compile_bytecode() -> None:
+    """As pip does on installing; some installers do not, and imports then take thrice as long."""
+    folders = [Path(package.__file__).parent for package in (pbf, pbf.samplers)]
+    for folder in (sysconfig.get_path("purelib"), *folders):
+        compileall.compile_dir(folder, quiet=2)
+
+
 def load(path: Path, machine: str, seeds: int) -> dict:
     if not path.exists():
         return {"machine": machine, "seeds": seeds, "budget": "", "versions": {}, "records": {}}
@@ -77,6 +87,7 @@ def main() -> None:
         budgets = f"{options.budget:g} s a model, or {RIVAL_BUDGETS * options.budget:g} s"
         results["budget"] = f"A peer's runs had {budgets} for the fastest."
     save(results, path)
+    compile_bytecode()
     print(f"Results go to {path}", file=sys.stderr)
 
     def run(tool: str, case: dict, record: Record, budget: float) -> None:

@@ -44,6 +44,11 @@ def describe(name: str) -> dict:
     }
 
 
+def model_for(tool: str, name: str) -> pm.Model:
+    """The model as a tool is given it."""
+    return ordered_galaxies() if (tool, name) == ("morphz", "galaxies") else CASES[name]().model
+
+
 def ordered_galaxies() -> pm.Model:
     """One labelling that stands for all six, since NUTS does not move between them."""
     with pm.Model() as model:

@@ -14,7 +14,10 @@ from math import isfinite
 from pathlib import Path
 from typing import NamedTuple
 
+import cloudpickle
+
 from benchmarks.peers import ladder
+from benchmarks.peers.cases import model_for
 
 COMPILE_SECONDS = 120
 THREADS = ("OMP", "OPENBLAS", "MKL", "NUMBA", "RAYON")
@@ -68,6 +71,8 @@ def versions(tool: str) -> str | None:
 def launch(tool: str, case: dict, folder: Path, cores: int) -> subprocess.Popen:
     """Start a worker whose caches, in `folder`, are empty."""
     (folder / "case.json").write_text(json.dumps(case))
+    # Building the model in the worker would import libraries that the tools should pay for.
+    (folder / "model.pickle").write_bytes(cloudpickle.dumps(model_for(tool, case["name"])))
     environment = os.environ | {f"{name}_NUM_THREADS": str(cores) for name in THREADS}
     environment["PYTENSOR_FLAGS"] = f"base_compiledir={folder / 'pytensor'}"
     environment["NUMBA_CACHE_DIR"] = str(folder / "numba")

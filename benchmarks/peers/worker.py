@@ -1,11 +1,12 @@
 """One Python tool on one model, in a process of its own: `worker TOOL CASE.json`.
 
-Once it has compiled, a worker prints the seconds that it spent on `import pymc` and on building the
+Once it has compiled, a worker prints the seconds that it spent on `import pymc` and on loading the
 model. It then answers each line `SIZE SEED` with `LOG_M SECONDS`. jags.R does the same.
 Imports are local, so that each tool pays for its own alone.
 """
 
 import json
+import pickle
 import sys
 import time
 from collections.abc import Callable
@@ -117,17 +118,14 @@ def prepare_morphz(model: Any) -> Run:
     return run
 
 
-def prepare(tool: str, case: dict) -> tuple[Run, float, float]:
+def prepare(tool: str, path: Path) -> tuple[Run, float, float]:
     if tool == "nautilus":
-        return prepare_nautilus(case), 0, 0
+        return prepare_nautilus(json.loads(path.read_text())), 0, 0
     started = time.perf_counter()
     import pymc  # noqa: F401
 
     imported = time.perf_counter()
-    from benchmarks.peers.cases import CASES, ordered_galaxies
-
-    ordered = (tool, case["name"]) == ("morphz", "galaxies")
-    model = ordered_galaxies() if ordered else CASES[case["name"]]().model
+    model = pickle.loads(path.with_name("model.pickle").read_bytes())
     built = time.perf_counter()
     run = {"pbf": prepare_pbf, "smc": prepare_smc, "morphz": prepare_morphz}[tool](model)
     return run, imported - started, built - imported
@@ -136,7 +134,7 @@ def prepare(tool: str, case: dict) -> tuple[Run, float, float]:
 def main(tool: str, path: str) -> None:
     answers = sys.stdout
     with redirect_stdout(sys.stderr), np.errstate(all="ignore"):
-        run, *seconds = prepare(tool, json.loads(Path(path).read_text()))
+        run, *seconds = prepare(tool, Path(path))
         print(*seconds, file=answers, flush=True)
         for line in sys.stdin:
             started = time.perf_counter()

@@ -6,8 +6,8 @@ from functools import cache
 from itertools import chain
 
 import numpy as np
+import scipy
 from pytensor.graph.basic import Variable
-from scipy.cluster.hierarchy import DisjointSet
 
 from pbf.kernel.assembly import Scope
 from pbf.kernel.factors import Factor, Row, Term, Wall
@@ -58,7 +58,9 @@ class Dependence:
         return *plain, *(self.forms.pattern(form, aliases) for form in forms)
 
     def _independent_parts(self, factors: Sequence[Factor]) -> Iterator[Part]:
-        groups = DisjointSet()
+        if not factors and not any(each.doubtful for each in self.parameters.values()):
+            return  # Most priors have no such parts, and need not wait for that import.
+        groups = scipy.cluster.hierarchy.DisjointSet()
         anchors = []
         for factor in factors:
             units = self._units(factor.inputs)
@@ -75,7 +77,7 @@ class Dependence:
         for units in sorted(groups.subsets(), key=lambda units: min(map(_key, units))):
             yield units, found[groups[next(iter(units))]]
 
-    def _join(self, groups: DisjointSet, units: set[Entry]) -> None:
+    def _join(self, groups: "scipy.cluster.hierarchy.DisjointSet", units: set[Entry]) -> None:
         """Put units in one group, with their proper ancestors."""
         anchor, pending = next(iter(units)), list(units)
         expanded = anchor in groups

@@ -11,8 +11,7 @@ from pytensor.graph.traversal import ancestors
 from pytensor.tensor import TensorVariable as Tensor
 from pytensor.tensor.elemwise import DimShuffle
 from pytensor.tensor.linalg import cholesky
-from scipy.sparse import issparse
-from scipy.sparse.csgraph import connected_components
+from scipy import sparse
 
 from pbf.errors import UnsupportedModelError
 from pbf.intervals import floored_log
@@ -77,7 +76,7 @@ def _car(rv: Tensor, x: Tensor) -> Tensor:
         raise UnsupportedModelError(
             f"The CAR prior of {x.name!r} has neighbours that depend on a parameter. Fix W."
         )
-    weights = adjacency.data.toarray() if issparse(adjacency.data) else adjacency.data
+    weights = adjacency.data.toarray() if sparse.issparse(adjacency.data) else adjacency.data
     weights = weights.reshape(weights.shape[-2:]).astype(float)
     degrees = weights.sum(axis=0)
     roots = np.linalg.eigvalsh(weights / np.sqrt(np.outer(degrees, degrees)))
@@ -96,7 +95,7 @@ def _icar(rv: Tensor, x: Tensor) -> Tensor:
             "constant repairs it. Give pm.ICAR sigma=1, and multiply the result by your sigma."
         )
     weights, sigma, slack = (np.squeeze(each.data).astype(float) for each in given)
-    if connected_components(weights)[0] > 1:
+    if sparse.csgraph.connected_components(weights)[0] > 1:
         raise UnsupportedModelError(
             f"The ICAR prior of {x.name!r} is improper, because its map falls into separate "
             "parts. Give each part a pm.ICAR of its own."

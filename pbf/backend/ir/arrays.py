@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
@@ -110,9 +111,17 @@ def join(parts: Sequence[Term], axis: int = 0) -> Term:
         if in_order and whole.shape == (len(parts),):
             return whole
 
+    axis %= parts[0].ndim
+    edges = list(accumulate((part.shape[axis] for part in parts), initial=0))
+    places = [(slice(None),) * axis + (slice(*span),) for span in pairwise(edges)]
+
     def kernel(*arrays: Array) -> Array:
-        batch = batch_shape(*arrays)
-        return np.concatenate([spread(array, batch) for array in arrays], axis)
+        first = arrays[0]
+        core = (*first.shape[:axis], edges[-1], *first.shape[axis + 1 : -2])
+        joined = np.empty(core + batch_shape(*arrays), np.result_type(*arrays))
+        for place, array in zip(places, arrays, strict=False):
+            joined[place] = array
+        return joined
 
     return parts[0].graph.make("join", kernel, parts, axis)
 

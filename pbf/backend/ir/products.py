@@ -92,6 +92,9 @@ def inner(x: Term, y: Term, axes: tuple[int, ...]) -> Term:
 def _inner(x: Array, y: Array) -> Array:
     if x.shape[1:] == (1, 1):
         return x[:, 0, 0].dot(y.reshape(len(y), y.shape[1] * y.shape[2])).reshape(y.shape[1:])
+    # One dot product a point is the quicker while they are few, or their rows adjacent.
+    if y.size < 1024 or (len(y) > 64 and x.strides[0] == y.strides[0] == y.itemsize):
+        return np.vecdot(x, y, axis=0)
     return np.einsum("ipk,ipk->pk", x, y)
 
 

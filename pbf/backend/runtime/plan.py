@@ -49,7 +49,7 @@ class Plan:
     ) -> Sequence[Array]:
         problems, points = batch
         if self._widest <= _FEW_ROWS and problems * points * self._widest <= _FEW_ENTRIES:
-            return self._direct(rng and Source(rng, batch), *arrays)
+            return self._direct(Source(rng, batch) if self._serial else None, *arrays)
         # Arrays of data alone are shared by all the points of their problem.
         width = max(self._width, self._data_width // max(points, 1), 1)
         most = max(_CACHED_ENTRIES // width, _FEWEST_POINTS)
