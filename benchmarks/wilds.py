@@ -215,6 +215,15 @@ def lasso():
     return Case(model, np.logaddexp(*sides).sum())
 
 
+def half_lines():
+    """Forty positive means, each with mass at its bound."""
+    y = np.linspace(-1, 3, 40)
+    with pm.Model() as model:
+        pm.Normal("y", pm.HalfNormal("theta", shape=40), 1, observed=y)
+    terms = np.log(2) + stats.norm.logpdf(y, 0, np.sqrt(2)) + stats.norm.logcdf(y / np.sqrt(2))
+    return Case(model, terms.sum())
+
+
 WILDS = {
     "crossed, centred": crossed,
     "crossed, non-centred": partial(crossed, centred=False),
@@ -229,4 +238,5 @@ WILDS = {
     "factor": factor,
     "outlier": outlier,
     "lasso": lasso,
+    "half-lines": half_lines,
 }

@@ -46,7 +46,9 @@ def improve(
         return proposal, draws
     # A few coordinates need few points for a fit, which matters only where points are dear.
     fewest = 1024 if target.dear and d <= 4 else 2048
-    size = 2 ** int(np.ceil(np.log2(max(fewest, min(64 * d, 8192), 32 * d * len(proposal.mixture)))))
+    size = 2 ** int(
+        np.ceil(np.log2(max(fewest, min(64 * d, 8192), 32 * d * len(proposal.mixture))))
+    )
     points, log_weights = draws.flat[0][None], draws.log_weights.reshape(1, -1)
     reusable = log_weights.size == size
     proposal, _ = adapt(

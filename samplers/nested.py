@@ -97,7 +97,7 @@ class Nested(Proposal):
 
 
 def conditional_peaks(target: Target, start: Frames, most_steps: int) -> Frames:
-    """Laplace fits within these frames. Any makes a valid proposal, so a failure keeps its start."""
+    """Laplace fits within these frames. Any is a valid proposal, so a failure keeps its start."""
     ends = climb(target, start, most_steps=most_steps, latitude=1e12)
     return Frames(
         np.where(ends.found[:, None], ends.frames.centre, start.centre),

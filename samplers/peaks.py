@@ -81,9 +81,8 @@ def climb(
         if not active.size:
             break
         active = state.advance(active)
-    scales = np.flatnonzero(target.improper & target.logarithmic)
-    if scales.size and most_steps and start.basis.shape[2] == target.dimension:
-        level = _level_along(target, state.frames.centre, state.height, scales)
+    if target.improper.any() and most_steps and start.basis.shape[2] == target.dimension:
+        level = _level_along_axes(target, state.frames, state.height)
         state.outcome[level & (state.outcome <= Outcome.STALLED)] = Outcome.ENDLESS
     stalled = np.flatnonzero(state.outcome == Outcome.STALLED)
     if stalled.size and start.basis.size and most_steps and target.improper.any():
@@ -180,11 +179,13 @@ def out_of_bounds(
     return np.where(spike.any(axis=1), Outcome.SPIKE, rest)
 
 
-def _level_along(target: Target, centre: Array, height: Array, scales: Indices) -> Mask:
-    """Whether one of these logarithms alone can go to an extreme and leave the density high."""
-    axes = np.eye(target.dimension)[:, scales]
-    steps = np.kron(_LONGEST_LOG_STEP * np.array([1, -1, 2, -2]), axes)
-    far, further = np.split(target(centre[:, :, None] + steps, np.arange(len(centre))), 2, axis=1)
+def _level_along_axes(target: Target, ends: Frames, height: Array) -> Mask:
+    """Whether an improper coordinate alone can go to an extreme and leave the density high."""
+    units = np.where(target.logarithmic, 1.0, ends.deviations)[:, :, None]
+    axes = np.eye(target.dimension)[:, target.improper]
+    steps = units * np.kron(_LONGEST_LOG_STEP * np.array([1, -1, 2, -2]), axes)
+    heights = target(ends.centre[:, :, None] + steps, np.arange(len(ends)))
+    far, further = np.split(heights, 2, axis=1)
     return np.any((far >= height[:, None] - 1) & (np.abs(further - far) < 1e-3), axis=1)
 
 

@@ -25,7 +25,7 @@ def sobol(dimension: int, size: int, replicates: int, rng: np.random.Generator) 
 
 @lru_cache(maxsize=32)
 def _net(dimension: int, log2_size: int) -> NDArray[np.int64]:
-    """(dimension, 2**log2_size) The net. Small ones spare a first call the import of scipy.stats."""
+    """A small net comes from stored numbers, which spares the slow import of scipy.stats."""
     stored = _generators()
     if dimension <= len(stored) and log2_size <= stored.shape[1]:
         net = np.zeros((dimension, 1), dtype=np.int64)

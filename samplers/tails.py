@@ -18,20 +18,21 @@ _DISTANCES = np.array([6.0, 18, 200, 2000])
 _DEPTH = 700
 # A fall between two distances that the shoulder of a plateau does not reach.
 _STEEP = 2.0
+_RUNGS = 3.0 ** np.arange(1, 6)
 
 
 @np.errstate(all="ignore")
 def endless_tails(
     target: Target, peaks: Peaks, suspects: Mask, *, brief: bool = False, held: Mask | None = None
 ) -> Mask:
-    """(P, d, 2) Which upper and lower tails, among the ``suspects`` (d, 2), have infinite mass.
+    """(P, d, 2) Which upper and lower tails, among the ``suspects`` ([P,] d, 2), have infinite mass.
 
     A ``brief`` look stays near the peak, except along tails that fall slowly there; it serves
     once similar densities have shown the kind. The coordinates ``held`` (d,) are not climbed,
     and are either all of the suspects or none.
     """
-    held = np.zeros(len(suspects), dtype=bool) if held is None else held
-    verdict = np.zeros((len(peaks.height), *suspects.shape), dtype=bool)
+    held = np.zeros(target.dimension, dtype=bool) if held is None else held
+    verdict = np.zeros((len(peaks.height), target.dimension, 2), dtype=bool)
     tails = np.argwhere(np.broadcast_to(suspects, verdict.shape))
     for near in (True, False) if brief else (False,):
         if tails.size:
@@ -94,4 +95,16 @@ def _log_marginals(
     overflowing = (target.logarithmic & (ends.frames.deviations > 100)).any(axis=1)
     valid = ends.found & ~overflowing
     log_marginal = ends.height + ends.log_growth + log_volume[repeated]
+    log_marginal += _log_excess(target, ends)
     return log_marginal.reshape(offsets.shape), valid.reshape(offsets.shape)
+
+
+def _log_excess(target: Target, ends: Peaks) -> Array:
+    """How far Laplace's integral falls short where a peak's one side is long, step by step."""
+    count, _, k = ends.frames.basis.shape
+    if not k:
+        return np.zeros(count)
+    points = ends.frames.place(np.kron(np.eye(k), np.concatenate([_RUNGS, -_RUNGS])))
+    heights = target(points, np.arange(count)).reshape(count, k, 2, -1).max(axis=2)
+    shares = np.exp(np.fmin(heights - ends.height[:, None, None], 0))
+    return np.log1p(shares @ (_RUNGS * np.log(3) / np.sqrt(2 * np.pi))).sum(axis=1)

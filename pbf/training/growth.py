@@ -59,8 +59,9 @@ class Growth:
         each = np.arange(len(pilots))
 
         def count_proper(lengths: Indices) -> int:
-            longer = lengths >= self.minimal
-            return longer.any() and self.cohort.proper(pilots[longer].cut_to(lengths[longer])).sum()
+            if not (longer := lengths >= self.minimal).any():
+                return 0
+            return int(self.cohort.proper(pilots[longer].cut_to(lengths[longer])).sum())
 
         if count_proper(ends[:, self.minimal - 1] - 1) > erring:
             return self
@@ -69,7 +70,7 @@ class Growth:
         return replace(
             self,
             needs_failures=True,
-            needs_proper_failures=bool(count_proper(later) <= _ERRING * np.count_nonzero(later)),
+            needs_proper_failures=count_proper(later) <= _ERRING * int(np.count_nonzero(later)),
             by_design=bool((voted != enough).sum() <= erring),
         )
 

@@ -92,22 +92,26 @@ class Trainer:
         scales = target.improper & target.logarithmic
         # A scale written as the exponential of a flat parameter can be any of the coordinates.
         suspects = scales if scales.any() or target.dimension > 4 else target.improper
-        tails = np.stack([suspects, suspects], axis=1)
+        # A location that is bounded on one side alone, as by censoring, is the one that widens.
+        widths = peaks.frames.deviations / self.frame.deviations * target.improper
+        width, tails = widths.max(axis=1, initial=0), np.ones((target.dimension, 2), dtype=bool)
+        suspects = suspects | ((widths == width[:, None]) & target.improper)
 
         def examine(which: Indices, brief: bool) -> Mask:
-            own, held = target.select(which), _proper_scales(target)
-            endless = endless_tails(own, peaks[which], tails, brief=brief, held=held)
+            own, held = suspects[which, :, None] & tails, _proper_scales(target)
+            endless = endless_tails(target.select(which), peaks[which], own, brief=brief, held=held)
             proper[which] &= ~endless.any(axis=(1, 2))
-            return endless.any(axis=0)
+            return np.asarray(endless.any(axis=0))
 
         if len(found) <= pilots:
             examine(found, brief=False)
             return proper
         # Climbs that stalled, and then the widest peaks, are the likeliest to have endless tails.
-        width = (peaks.frames.deviations / self.frame.deviations).max(axis=1, initial=0)
         found = found[np.lexsort((-width[found], peaks.outcome[found] != Outcome.STALLED))]
         ranks = (np.linspace(0, 1, pilots) ** 2 * (len(found) - pilots)).astype(np.intp)
-        tails, done = examine(found[ranks + np.arange(pilots)], brief=False), 0
+        failing = examine(found[ranks + np.arange(pilots)], brief=False)
+        # One failing location casts doubt on them all.
+        tails, done = np.where(scales[:, None], failing, failing[~scales].any()), 0
         while done < (reach := 3 * (np.flatnonzero(~proper[found]).max(initial=-1) + 1)):
             examine(found[done:reach], brief=True)
             done = reach

@@ -146,3 +146,16 @@ def test_refusals():
         BatchedFunction([], [pm.Normal.dist()])()
     with pytest.raises(UnsupportedModelError, match="changes with the parameters"):
         BatchedFunction([y], [y[y > 0]])(np.array([[[1.0, -1.0]]]))
+
+
+def test_large_batches_of_small_matrices_and_short_sums():
+    rng, x = np.random.default_rng(0), pt.dmatrix("x")
+    roots = rng.normal(size=(5000, 3, 3))
+    matrices = roots @ roots.mT + 0.1 * np.eye(3)
+    expected = np.linalg.cholesky(matrices)
+    matrices[0], expected[0] = np.diag([1, 1, -1]), np.nan
+    outputs = [pt.linalg.cholesky(x), x.cumsum(axis=1), x.cumprod(axis=0)]
+    found = BatchedFunction([x], outputs)(matrices.transpose(1, 2, 0)[:, :, None])
+    truths = [expected, matrices.cumsum(axis=2), matrices.cumprod(axis=1)]
+    for own, truth in zip(found, truths, strict=True):
+        np.testing.assert_allclose(own[:, :, 0].transpose(2, 0, 1), truth, rtol=1e-9, atol=1e-12)

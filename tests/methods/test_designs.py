@@ -296,6 +296,26 @@ def log_anova_eeibf(y):
     return null - free - special.logsumexp(logs) + np.log(np.size(logs))
 
 
+def test_eight_groups_have_imaginary_samples_though_few_random_ones_are_proper():
+    y = np.random.default_rng(6).normal(np.linspace(0.3, -0.3, 8)[:, None], 1, (8, 8))
+    model = builders.linear(np.repeat(np.eye(8), 8, axis=0), y.ravel())
+    null = " = ".join(f"b[{group}]" for group in range(8))
+    estimate = factor([null, "unrestricted"], model, method="eeibf", tolerance=0.04)
+    assert_within_error(estimate, log_anova_eeibf(y), truth_error=5e-3, tolerance=0.04)
+
+
+@pytest.mark.parametrize("groups", [20, 45])
+def test_many_groups_get_the_fraction_of_one_observation_each(groups):
+    y = np.random.default_rng(0).normal(1, 1, (3, groups))
+    with pm.Model() as model:
+        pm.Normal("y", pm.Flat("mu", shape=groups), 1, observed=y)
+    result = pbf.compare(["mu > 0", "unrestricted"], model, random_seed=0)
+    assert (result.method, result.diagnostics["fraction"]) == ("fbf", 1 / 3)
+    assert "hardly any training samples" in result.reason
+    masses = [stats.norm.logcdf(y.mean(axis=0) * np.sqrt(count)).sum() for count in (3, 1)]
+    assert_within_error(result.bayes_factor(*result.names), masses[0] - masses[1])
+
+
 @pytest.mark.parametrize("groups", [1, 3])
 def test_an_equality_with_an_unknown_scale_has_an_honest_error(groups):
     """Plain simulation has terms of infinite variance here."""

@@ -121,3 +121,12 @@ def test_draws_far_along_a_flare_keep_their_density(skewed):
     assert np.allclose(log[resolved], mixture.log_density(points)[resolved], atol=1e-3)
     # Down the neck, the second residual has the narrowest scale that the flare allows.
     assert np.quantile(log[points[0] < -3.1], 0.1) > 25
+
+
+@pytest.mark.parametrize("dimension", [16, 17])
+@pytest.mark.parametrize("size", [1, 64, 2**16])
+def test_sobol_points_fill_every_stratum(dimension, size):
+    points = sobol(dimension, size, 1, np.random.default_rng(0))
+    assert (np.sort((points * size).astype(int)) == np.arange(size)).all()
+    side = int(np.sqrt(size))
+    assert len(np.unique((points[:2] * side).astype(int), axis=1).T) == size

@@ -94,7 +94,7 @@ def _inner(x: Array, y: Array) -> Array:
         return x[:, 0, 0].dot(y.reshape(len(y), y.shape[1] * y.shape[2])).reshape(y.shape[1:])
     # One dot product a point is the quicker while they are few, or their rows adjacent.
     if y.size < 1024 or (len(y) > 64 and x.strides[0] == y.strides[0] == y.itemsize):
-        return np.vecdot(x, y, axis=0)
+        return np.vecdot(x, y, axis=0)  # type: ignore[call-overload]
     return np.einsum("ipk,ipk->pk", x, y)
 
 

@@ -22,9 +22,10 @@ _CHEAP = frozenset({"input", "float64", "int64", "broadcast", "reshape", *PREDIC
 
 
 class Variants:
-    """The plans of `outputs` for one layout of the inputs. A plan's last result says where it is sure.
+    """The plans of `outputs` for one layout of the inputs.
 
-    `start` gives a fresh lowering and the terms of its inputs.
+    A plan's last result says where the others are sure. `start` gives a fresh lowering and the
+    terms of its inputs.
     """
 
     def __init__(
