@@ -29,6 +29,7 @@ bench: $(READY)
 	$(BIN)/python -m benchmarks.kernel
 	$(BIN)/python -m benchmarks.commands
 	$(BIN)/python -m benchmarks.workflow
+	$(BIN)/python -m benchmarks.wide
 	$(BIN)/python -m benchmarks.peers
 
 calibration: $(READY)

@@ -55,15 +55,16 @@ def hierarchy():
     return run
 
 
-def normal_mean(method, rows):
+def location(method, rows):
     import pymc as pm
 
     import pbf
 
-    y = np.random.default_rng(0).normal(2 / np.sqrt(rows), 1, rows)
+    # Normal data have a summary, and would not show the growth.
+    y = np.random.default_rng(0).logistic(4 / np.sqrt(rows), 1, rows)
     with pm.Model() as model:
         mu = pm.Normal("mu") if method == "ordinary" else pm.Flat("mu")
-        pm.Normal("y", mu, pbf.LogFlat("sigma"), observed=y)
+        pm.Logistic("y", mu, pbf.LogFlat("sigma"), observed=y)
     return partial(pbf.compare, ["mu = 0", "unrestricted"], model, method=method, random_seed=0)
 
 
@@ -151,7 +152,7 @@ def print_growth():
     print("| method |", " | ".join(f"n = {n:,}" for n in sizes), "| most memory |")
     print("|---" * (len(sizes) + 2) + "|")
     for method in METHODS:
-        runs = [afresh(first_call, partial(normal_mean, method, n)) for n in sizes]
+        runs = [afresh(first_call, partial(location, method, n)) for n in sizes]
         times = " | ".join(f"{run[0]:.1f} s" for run in runs)
         print(f"| `{method}` | {times} | {max(run[1] for run in runs):.0f} MB |", flush=True)
 

@@ -6,6 +6,7 @@ method, until no mass is left (compare Rue, Martino and Chopin, 2009). Where one
 not fit all the rungs, each rung gets its own.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,6 +29,7 @@ _FIRST_SPACING, _GROWTH = 2.0, 1.25
 _MISFIT = 1.5
 # A component whose divergence is larger than this needs nesting, unless it has no mass.
 _MOST_TWIST = 1.0
+_DRAGGED = 40.0
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,9 @@ class Rung:
         return float(self.peak.height[0] + _log_widths(self.peak.frames).sum())
 
 
-def find_axes(target: Target, frames: Frames, rng: np.random.Generator) -> Indices:
+def find_axes(
+    target: Target, frames: Frames, rng: np.random.Generator, without: Iterable[int] = ()
+) -> Indices:
     """The coordinates along which the log determinant of the curvature changes fastest."""
     radius = 0.3
     standard = np.hstack([np.zeros((target.dimension, 1)), radius * cloud(target.dimension, rng)])
@@ -65,8 +69,15 @@ def find_axes(target: Target, frames: Frames, rng: np.random.Generator) -> Indic
         score = np.where(scales, score, score * (score > 4 * score[scales].max() + 1))
         few = scales if scales.sum() < MOST_AXES else scales & (levels > 0)
         score += few * (few.sum() <= MOST_AXES) * (2 * least + score.max())
+    score[list(without)] = -np.inf
     leading = np.argsort(-score)[: min(MOST_AXES, target.dimension - 1)]
     return leading[score[leading] > least]
+
+
+def dragged_axes(target: Target, funnel: Proposal, axes: Indices) -> Indices:
+    """The logarithms whose rungs run so far that another scale must be setting their width."""
+    rungs = funnel.frames.place(funnel.mixture.centre.T)[0, axes]
+    return axes[target.logarithmic[axes] & (np.ptp(rungs, axis=1) > _DRAGGED)]
 
 
 def follow(target: Target, frames: Frames, axes: Indices, restarts: int = 2) -> Proposal | None:

@@ -1,8 +1,8 @@
 """A batch of funnels as densities of their axes alone, which have no necks.
 
 At each value of the axes the other coordinates are integrated by importance sampling from their
-own Laplace fit. That density is noisy, but its mean is the true margin, so its integral is exact
-(Andrieu and Roberts, 2009).
+own Laplace fit. That density is noisy, but its mean is the true margin, so its integral is the
+true one.
 """
 
 from dataclasses import dataclass

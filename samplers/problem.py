@@ -100,7 +100,7 @@ class Problem:
         draws = importance.first_draws(target, proposal, self.rng)
         if not importance.is_good(draws) and (sliced := self._by_slices(frames)):
             return sliced
-        if target.dimension > 2 and not importance.is_good(draws):
+        if target.dimension > 1 and not importance.is_good(draws):
             if not is_variational(target) and not importance.is_good(draws, 0.1):
                 # The joint peak of a non-centred hierarchy lies far from its mass.
                 fit = variational.fit(target, frames.widened(0.5), self.rng)
@@ -189,6 +189,9 @@ class Problem:
         funnel = funnels.follow(target, frames, axes) if axes.size else None
         if funnel is None:
             return None
+        if not target.hierarchical and (dragged := funnels.dragged_axes(target, funnel, axes)).size:
+            axes = funnels.find_axes(target, frames, rng, dragged)
+            funnel = (funnels.follow(target, frames, axes) if axes.size else None) or funnel
         # Light rungs get a point or none in a small replicate, which makes its error erratic.
         size = 32 if isinstance(funnel, Nested) else 128 if target.dimension <= 64 else 64
         draws = importance.draw(target, funnel, size, rng)

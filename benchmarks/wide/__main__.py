@@ -4,9 +4,11 @@ Each call runs twice in a process of its own, which has imported PyMC and none o
 """
 
 import argparse
+import contextlib
 import multiprocessing
 import os
 import re
+import tempfile
 import time
 import warnings
 
@@ -40,7 +42,9 @@ def cells(name, n, seed, limit):
     context = multiprocessing.get_context("fork")
     results, answers = context.Pipe(duplex=False)
     child = context.Process(target=run_twice, args=(name, n, seed, answers))
-    child.start()
+    folder = tempfile.TemporaryDirectory()
+    with contextlib.chdir(folder.name):
+        child.start()
     answers.close()
     found = []
     try:
@@ -52,6 +56,7 @@ def cells(name, n, seed, limit):
     finally:
         child.kill()
         child.join()
+        folder.cleanup()
     return [each if isinstance(each, str) else f"{each:.2f}" for each in [*found, ""][:2]]
 
 

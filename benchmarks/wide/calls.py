@@ -1,7 +1,6 @@
 """The calls to time. Each takes `Inputs`, does what is not timed, and returns the call."""
 
 import io
-import tempfile
 from contextlib import redirect_stdout
 from functools import partial
 from pathlib import Path
@@ -49,7 +48,7 @@ def closed(name, *arguments, use="compare", **options):
 
 
 def command(inputs, name, *arguments):
-    path = Path(tempfile.mkdtemp(), "data.csv")
+    path = Path("data.csv")
     inputs.table().to_csv(path, index=False)
 
     def run():
@@ -124,6 +123,12 @@ RESULTS = {
 
 CATALOGUE = {
     "normal, three groups": lambda x: compared(ORDER, models.normal, x.y, by=x.group),
+    "normal, eight equal groups": lambda x: compared(
+        [" = ".join(f"mu[{name}]" for name in "abcdefgh"), "unrestricted"],
+        models.normal,
+        x.y,
+        by=np.resize(list("abcdefgh"), x.n),
+    ),
     "student_t": lambda x: compared(ZERO, models.student_t, x.y),
     "t_test": lambda x: compared(["delta = 0", "delta > 0"], models.t_test, x.y, minus=x.other),
     "exponential": lambda x: compared(RATE, models.exponential, x.waits[0]),

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from functools import partial
 from operator import attrgetter
 from typing import Any
@@ -15,7 +15,7 @@ from pytensor.graph.traversal import ancestors
 from pytensor.tensor.random.type import RandomType
 
 from pbf.backend.ir.arrays import spread
-from pbf.backend.ir.terms import POINTS, PROBLEMS, Graph, Shape, Term, widen
+from pbf.backend.ir.terms import POINTS, PROBLEMS, Graph, Shape, Term, apply, widen
 from pbf.backend.lowering.pointwise import regularise
 from pbf.backend.lowering.walk import Lowering
 from pbf.backend.runtime.blocks import cut
@@ -60,6 +60,7 @@ class BatchedFunction:
             for x in needed
             if isinstance(x, SharedVariable) and not isinstance(x.type, RandomType)
         }
+        self._logged: Container[Variable] = ()
         self._layouts: dict[tuple[Layout, bool], Variants] = {}
         self._calls: dict[tuple[tuple[Shape, ...], bool], tuple[Variants, Shape]] = {}
 
@@ -70,6 +71,12 @@ class BatchedFunction:
             return self
         other = copy.copy(self)
         other._shared = self._shared | changed
+        return other
+
+    def taking_logs(self, inputs: Container[Variable]) -> BatchedFunction:
+        """A copy that is given the logs of some inputs, and need never form their values."""
+        other = copy.copy(self)
+        other._logged, other._layouts, other._calls = inputs, {}, {}
         return other
 
     def __getstate__(self) -> dict[str, Any]:
@@ -137,5 +144,6 @@ class BatchedFunction:
         ]
         lowering = Lowering(graph, {})
         bound = {x: lowering.constant(x, value) for x, value in self._shared.items()}
-        bound.update(zip(self.inputs, inputs, strict=True))
+        for variable, term in zip(self.inputs, inputs, strict=True):
+            bound[variable] = apply("exp", term) if variable in self._logged else term
         return lowering.nested(bound), inputs

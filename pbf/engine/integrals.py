@@ -79,7 +79,7 @@ def posterior_integral(
         raise UnreliableEstimateError(
             f"No trustworthy estimate for {who} by sampler={sampler!r}: {error}. {way_out}."
         ) from None
-    _check_range(kernel, who, integral)
+    _check_range(kernel, who, integral, whole)
     return integral
 
 
@@ -160,10 +160,11 @@ def _why_improper(kernel: Kernel, who: str, error: DivergentError, whole: bool) 
     )
 
 
-def _check_range(kernel: Kernel, who: str, integral: Integral) -> None:
+def _check_range(kernel: Kernel, who: str, integral: Integral, whole: bool) -> None:
     """Mass near the largest or smallest float means that more lies beyond, unseen.
 
-    That does no harm where a proper prior, which is exact out there, is all that still changes.
+    That does no harm where a proper prior, which is exact out there, is all that still changes,
+    or where a fractional likelihood, whose draws nobody needs, can be evaluated there.
     """
     points, weights = integral.draws.flat
     extreme = (np.abs(points) > 500) & kernel.prior.bounded[:, None]
@@ -173,7 +174,8 @@ def _check_range(kernel: Kernel, who: str, integral: Integral) -> None:
         near, far = (
             kernel.target()(probes[None])[0] - Kernel(kernel.prior).target()(probes[None])[0]
         )
-        if kernel.prior.improper[coordinate] or not abs(far - near) < 1e-6:
+        improper = kernel.prior.improper[coordinate]
+        if (whole or not np.isfinite(far)) if improper else not abs(far - near) < 1e-6:
             raise UnreliableEstimateError(
                 f"Under {who}, part of the posterior of {kernel.prior.labels[coordinate]!r} lies "
                 "nearer to its bound, or further from it, than floating point can hold. Give it a "

@@ -12,7 +12,7 @@ from scipy import sparse
 
 from pbf.errors import HypothesisError
 from pbf.intervals import LOG_LIMIT, Box, Placed, join
-from pbf.kernel.coordinates import Mapped, PositiveDefinite, Transformed
+from pbf.kernel.coordinates import Coordinates, Mapped, PositiveDefinite, Transformed
 from pbf.kernel.densities import exact_logs
 from pbf.kernel.factors import Factor, Row, Term, Wall, no_room, order_rows
 from pbf.kernel.frozen import constant, substitute
@@ -50,6 +50,7 @@ class Assembly:
         self.points = pt.tensor("points", dtype="float64", shape=(self.dimension,))
         self.inputs = [self.points, *(each.symbol for each in scope.parameters if each.discrete)]
         self._tie()
+        self.logged = [each.name for each in self.continuous if self._is_logged(each)]
         self._mapped: dict[Variable, Mapped] = {}
         self._densities: dict[str, Tensor] = {}
         self.values, self.log_density = self._backward()
@@ -78,6 +79,19 @@ class Assembly:
             self.polytope = Polytope(matrix, [form.constant for form in forms], lower, upper)
         except HypothesisError:
             raise no_room([each.name for each in self.tied]) from None
+
+    def _is_logged(self, parameter: Parameter) -> bool:
+        """Whether the likelihood can take its coordinates as its logs, however large they are.
+
+        An improper prior can leave mass far beyond the range of floats, as on a Weibull's scale.
+        """
+        box, name, scope = parameter.coordinates.box, parameter.name, self.scope
+        plain = type(parameter.coordinates) is Coordinates and box.is_constant
+        if not (parameter.improper and plain) or name in self.columns or name in scope.entries:
+            return False
+        used = {entry.tensor.name for factor in scope.factors for entry in factor.inputs}
+        used.update(*(each.parents for each in scope.parameters))
+        return name not in used and not box.lower.any() and bool(np.isinf(box.upper).all())
 
     def _box(self, parameter: Parameter) -> Box:
         box = parameter.coordinates.box
@@ -162,7 +176,7 @@ class Assembly:
         if isinstance(parameter.coordinates, Transformed | PositiveDefinite):
             yield ~(abs(point.value) < _HUGE)
         heavy = isinstance(parameter.rv.owner.op, HEAVY_TAILED) and box.is_constant
-        if not heavy and self.flag(parameter, "one_sided").any():
+        if not (heavy or parameter.name in self.logged) and self.flag(parameter, "one_sided").any():
             yield abs(placed.value) > _HUGE
         if parameter.improper and self.flag(parameter, "logarithmic").any():
             yield pt.minimum(placed.log_above_lower, placed.log_below_upper) < -LOG_LIMIT

@@ -14,6 +14,7 @@ import pymc as pm
 from pytensor.graph.traversal import ancestors
 
 from pbf.backend.ir.arrays import spread
+from pbf.intervals import LOG_LIMIT
 from pbf.kernel.data import Array, Indices, Observations, Samples
 from pbf.kernel.labels import label_swaps
 from pbf.kernel.likelihood import Likelihood
@@ -168,7 +169,9 @@ class _Integrand:
         self.prior, self.likelihood = kernel.prior, kernel.likelihood
         self.samples, self.powers = samples, powers
         self.states = max(map(len, self.prior.states.values()), default=1)
-        self.parts = [] if self.likelihood is None else self.likelihood.parts(samples)
+        parts = [] if self.likelihood is None else self.likelihood.parts(samples)
+        logged = self.prior.assembly.logged
+        self.parts = [replace(part, formula=part.formula.taking_logs(logged)) for part in parts]
         self._latest: tuple[Indices, list[Part]] = np.empty(0, np.intp), []
 
     def log_density(self, points: Array, which: Indices) -> Array:
@@ -202,9 +205,11 @@ class _Integrand:
             yield np.tile(part, self.states), _states(self.prior, chosen)
 
     def _evaluate(self, points: Array, which: Indices, states: Values | None) -> Array:
-        values, log_prior = self.prior.evaluate(points.transpose(1, 0, 2), states)
+        coordinates = points.transpose(1, 0, 2)
+        values, log_prior = self.prior.evaluate(coordinates, states)
         log = log_prior
         if self.likelihood is not None:
+            values |= self.prior.logs(coordinates)
             log = log + self._power(which) * self.likelihood.log(values, self._parts_of(which))
         # Outside the prior's support it does not matter what the likelihood makes of a point.
         return spread(np.where(log_prior == -np.inf, -np.inf, log), points.shape[::2])
@@ -219,6 +224,8 @@ class _Integrand:
             log_likelihood, slopes = self.likelihood.gradient(values, self._parts_of(which))
             log = log + power * log_likelihood
             slopes = {name: power * slope for name, slope in slopes.items()}
+        if any((each > LOG_LIMIT).any() for each in self.prior.logs(coordinates).values()):
+            log = self._evaluate(points, which, states)
         gradient = np.empty(points.shape)
         gradient[:] = self.prior.gradient(coordinates, slopes, states).transpose(1, 0, 2)
         return spread(log, points.shape[::2]), gradient

@@ -1,9 +1,11 @@
 """One observed variable or likelihood term, ready to evaluate at any of its rows."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field
 from functools import cached_property
 from math import prod
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -32,6 +34,19 @@ class Formula:
         self.inputs = [*self.parameters, *given]
         self.names = [each.name for each in self.parameters]
         self.function = BatchedFunction(self.inputs, self.outputs)
+        self._of_logs: dict[tuple[str, ...], Self] = {}
+
+    def taking_logs(self, names: Sequence[str]) -> Self:
+        """The formula whose value, but not gradient, takes the logs of these parameters."""
+        if not (key := tuple(name for name in self.names if name in names)):
+            return self
+        if key not in self._of_logs:
+            other = copy(self)
+            other.function = self.function.taking_logs(
+                {x for x in self.parameters if x.name in key}
+            )
+            self._of_logs[key] = other
+        return self._of_logs[key]
 
     def __call__(
         self, values: Values, *given: NDArray, rng: np.random.Generator | None = None

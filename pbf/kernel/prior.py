@@ -135,6 +135,11 @@ class Prior:
         *values, log_density = self._evaluate(points, *chosen.values())
         return dict(zip(self._continuous, values, strict=True)) | chosen, log_density
 
+    def logs(self, points: Array) -> dict[str, Array]:
+        """The logs of the variables that are `Assembly.logged`, at `points` (d, P, K)."""
+        slices, batch = self.assembly.slices, points.shape[1:]
+        return {n: points[slices[n]].reshape(self.shapes[n] + batch) for n in self.assembly.logged}
+
     def _chosen(self, states: Values | None) -> dict[str, Array]:
         return {name: (states or {})[name] for name in self.states}
 

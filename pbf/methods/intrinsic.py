@@ -1,6 +1,7 @@
 """Intrinsic Bayes factors: corrections averaged over the real minimal training samples."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -12,11 +13,14 @@ from pbf.kernel.data import Array
 from pbf.methods.correction import Factors
 from pbf.methods.ordinary import noninformative
 from pbf.results.scores import Scores
+from pbf.samplers.weights import pareto_k
 from pbf.training.cohort import FIT_SHARE, Cohort
 from pbf.training.obstacles import require_training
 from pbf.training.real import RealSamples, Statistic
 from pbf.training.size import minimal_sample
 from pbf.training.terms import Terms, check_tails, remaining
+
+_HEAVY_TAILS = 5.0
 
 
 def mibf(study: Study) -> Factors:
@@ -56,7 +60,14 @@ def reciprocal_means(terms: Terms, count: int) -> Scores:
 
 def _arithmetic(study: Study, candidates: Sequence[Candidate], method: str, pivot: int) -> Factors:
     def statistic(terms: Terms) -> Scores:
-        return reciprocal_means(terms.over(pivot), len(study.candidates))
+        ratios, count = terms.over(pivot), len(study.candidates)
+        scores = reciprocal_means(ratios, count)
+        if not terms.replicate.any():
+            return scores
+        # Beyond a Pareto k of 0.5, a sample that lacks the largest terms also lacks their spread.
+        shapes = np.array([pareto_k(log) for log in ratios.log[:count]])
+        margins = 1 + _HEAVY_TAILS * np.clip(shapes - 0.5, 0, 0.5)
+        return replace(scores, shared=scores.shared * margins[:, None])
 
     return _intrinsic(study, candidates, method, statistic, pivot)
 

@@ -112,7 +112,7 @@ class RealSamples:
         """The statistic over all minimal training samples, to the error ``wanted`` if it can be."""
         if not self.complete:
             proper = self.population * len(self.terms) / self.terms.tried
-            finite = not self.source.grow and proper < self.most
+            finite = not self.source.grow and proper < 2 * self.most
             scores, self.terms = accumulate(
                 self.study,
                 self.source.random,

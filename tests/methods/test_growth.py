@@ -61,10 +61,11 @@ def log_peml(times, failed, group, shapes, count):
     def statistics(times, failed, members):
         failures = np.einsum("pi,pig->pg", failed, members)[:, None]
         logs = (failed * np.log(times)).sum(axis=1, keepdims=True)
-        return [failures, logs, times[:, None] ** shapes[:, None] @ members]
+        powers = np.exp(np.minimum(np.log(times)[:, None] * shapes[:, None], 690))
+        return [failures, logs, powers @ members]
 
     def log_joint(failures, logs, exposures):
-        scales = special.gammaln(failures) - failures * np.log(exposures)
+        scales = special.gammaln(failures) - failures * np.log(exposures + 1e-300)
         powers = (failures - 1).sum(axis=2) * np.log(shapes) + (shapes - 1) * logs
         return scales.sum(axis=2) + powers + log_step
 
