@@ -13,9 +13,10 @@ from pbf.samplers.adaptation import Proposal, adapt
 from pbf.samplers.extents import by_extent
 from pbf.samplers.fitting import moments, side_by_side
 from pbf.samplers.frames import Frames
-from pbf.samplers.margins import margins
+from pbf.samplers.margins import Margins, scales_of
 from pbf.samplers.mixture import Mixture
 from pbf.samplers.points import sobol
+from pbf.samplers.ridges import with_ridges
 from pbf.samplers.target import Array, Functions, Indices, Target
 from pbf.samplers.weights import effective_size, flattened, log_mean, normalised
 
@@ -60,10 +61,7 @@ def integrate_batch(
     count = len(frames)
     means = np.zeros((len(functions(frames.centre[:1, :, None])) if functions else 0, count))
     result = Integrals(np.full(count, np.nan), np.full(count, np.inf), means)
-    # Points from a shared proposal cannot show the mass that it misses in a neck.
-    if necks or target.hierarchical:
-        target, frames = margins(target, frames, rng)
-    proposal, awkward = _first_proposal(target, frames, rng)
+    target, proposal, awkward = _prepared(target, frames, necks, rng)
     # The points of a margin are dear, and far more even.
     fewest = 64 if target.averaging is None else 32
     d = target.dimension
@@ -72,6 +70,8 @@ def integrate_batch(
         group = target.select(left)
         if 0 < level < 3 or (0 < level < 5 and len(left) > 8 * PILOTS):
             proposal, _ = _adapt_to_pilots(group, proposal, level, rng)
+            if len(left) > count / 20:
+                proposal, _ = with_ridges(group, proposal, rng)
         mixture, frames = proposal.mixture.defended(), proposal.frames
         size = int(
             _power_of_two(
@@ -101,6 +101,21 @@ def integrate_batch(
             break
         left, proposal = left[again], Proposal(improved[again], proposal.mixture, proposal.order)
     return result
+
+
+def _prepared(
+    target: Target, frames: Frames, necks: bool, rng: np.random.Generator
+) -> tuple[Target, Proposal, bool]:
+    """The densities, or their margins where a shared proposal loses mass; and `_first_proposal`."""
+    axes = scales_of(target, frames, rng) & (necks or target.hierarchical)
+    if axes.all() or not axes.any():
+        proposal, awkward = _first_proposal(target, frames, rng)
+        proposal, covers = with_ridges(target, proposal, rng)
+        if covers:
+            return target, proposal, awkward
+        axes = np.arange(target.dimension) == proposal.order[0]
+    margins = Margins(target, frames, axes, rng)
+    return margins.target, *_first_proposal(margins.target, margins.frames, rng)
 
 
 def _first_proposal(

@@ -62,6 +62,7 @@ def find_axes(
     if (levels > 0).any() and not (scales & (levels > 0)).any():
         # Some parent sets a width without being a logarithm itself.
         scales = scales | ((levels > 0) & (score == score[levels > 0].max()))
+    scales[list(without)] = False
     least = max(0.4, 3 * np.median(score)) if target.dimension > 8 else 0.4
     # Scales are the usual axes. A few are all taken, as a curved ridge can hide one's score; and
     # what they drag along changes the curvature too, without being an axis.
@@ -71,13 +72,30 @@ def find_axes(
         score += few * (few.sum() <= MOST_AXES) * (2 * least + score.max())
     score[list(without)] = -np.inf
     leading = np.argsort(-score)[: min(MOST_AXES, target.dimension - 1)]
-    return leading[score[leading] > least]
+    # Nothing but the data cuts off an improper scale's tail, so the likeliest is always walked.
+    improper = leading[(scales & target.improper)[leading]]
+    return leading[score[leading] > least] if score.max() > least else improper[:1]
 
 
-def dragged_axes(target: Target, funnel: Proposal, axes: Indices) -> Indices:
-    """The logarithms whose rungs run so far that another scale must be setting their width."""
-    rungs = funnel.frames.place(funnel.mixture.centre.T)[0, axes]
-    return axes[target.logarithmic[axes] & (np.ptp(rungs, axis=1) > _DRAGGED)]
+def explore(target: Target, frames: Frames, rng: np.random.Generator) -> Proposal | None:
+    """A proposal along the density's funnel, if it has one. Its axes lead its order."""
+    dragged: list[int] = []
+    first = None
+    while (axes := find_axes(target, frames, rng, dragged)).size:
+        funnel = follow(target, frames, axes)
+        if funnel is None or target.hierarchical:
+            return funnel or first
+        # A scale's tails are exponential. Rungs that run far belong to a coordinate that some
+        # scale drags along, and would lose that scale's own tail.
+        rungs = funnel.frames.place(funnel.mixture.centre.T)[0, axes]
+        units = np.where(target.logarithmic, 1.0, frames.deviations[0])[axes]
+        far, first = axes[np.ptp(rungs, axis=1) > _DRAGGED * units], first or funnel
+        dragged += far.tolist()
+        if not far.size:
+            return funnel
+        if not np.delete(target.logarithmic, dragged).any():
+            break
+    return first
 
 
 def follow(target: Target, frames: Frames, axes: Indices, restarts: int = 2) -> Proposal | None:

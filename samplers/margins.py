@@ -1,11 +1,11 @@
-"""A batch of funnels as densities of their axes alone, which have no necks.
+"""A batch of funnels as densities of their axes alone, which have no necks and no curved ridges.
 
 At each value of the axes the other coordinates are integrated by importance sampling from their
 own Laplace fit. That density is noisy, but its mean is the true margin, so its integral is the
 true one.
 """
 
-from dataclasses import dataclass
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -17,62 +17,69 @@ from pbf.samplers.points import sobol
 from pbf.samplers.target import Array, Functions, Indices, Mask, Target
 from pbf.samplers.weights import log_mean, normalised
 
+# Unit steps along a logarithm, which make a quadrature rule.
+_LADDER = np.arange(-7.0, 8)
 
-def margins(target: Target, frames: Frames, rng: np.random.Generator) -> tuple[Target, Frames]:
-    """The densities of the coordinates that set the widths of others, and their frames."""
+
+def scales_of(target: Target, frames: Frames, rng: np.random.Generator) -> Mask:
+    """(d,) The coordinates that may set the widths of others."""
     axes = target.logarithmic & (target.levels is None or target.levels >= 0)
     if target.hierarchical:
         axes[find_axes(target, frames[:1], rng)] = True
-    if axes.all() or not axes.any():
-        return target, frames
-    frames, count = frames.triangular(np.argsort(~axes, kind="stable")), int(axes.sum())
-    own = Frames(frames.centre[:, axes], frames.basis[:, axes, :count])
-    evaluate = _Margins(target, frames, own, ~axes, rng).evaluate
-    marginal = Target(
-        lambda points, which: evaluate(points, which, None)[0],
-        target.logarithmic[axes],
-        target.improper[axes],
-        averaging=evaluate,
-    )
-    return marginal, own
+    return axes
 
 
-@dataclass(frozen=True)
-class _Margins:
-    target: Target
-    frames: Frames
-    own: Frames
-    others: Mask
-    rng: np.random.Generator
+class Margins:
+    """The densities of the coordinates ``axes`` (d,), as a `target` with its `frames`."""
 
-    def evaluate(
+    def __init__(self, whole: Target, frames: Frames, axes: Mask, rng: np.random.Generator) -> None:
+        self._whole, self._others, self._rng = whole, ~axes, rng
+        self._frames = frames.triangular(np.argsort(~axes, kind="stable"))
+        self.frames = Frames(frames.centre[:, axes], self._frames.basis[:, axes, : axes.sum()])
+        self.target = Target(
+            lambda points, which: self._with_means(points, which, None)[0],
+            whole.logarithmic[axes],
+            whole.improper[axes],
+            averaging=self._with_means,
+        )
+
+    def ladder(self) -> tuple[Array, Array]:
+        """Points (P, d, K) far and near along a single axis, and their log weights."""
+        count, d = len(self.frames), self._whole.dimension
+        draws = self._draws(self.frames.centre[:, :, None] + _LADDER, np.arange(count))
+        points, log_weights = map(np.concatenate, zip(*draws, strict=True))
+        points = points.reshape(count, len(_LADDER), d, -1).transpose(0, 2, 1, 3)
+        return points.reshape(count, d, -1), log_weights.reshape(count, -1) + np.log(len(_LADDER))
+
+    def _with_means(
         self, axes: Array, which: Indices, functions: Functions | None
     ) -> tuple[Array, Array]:
-        """As `Target.with_means`."""
-        (_, count, each), d = axes.shape, self.target.dimension
-        frames = self.frames[which]
-        centres = Frames(frames.centre, frames.basis[:, :, :count]).place(
-            self.own[which].standardise(axes)
-        )
-        centres, owners = centres.mT.reshape(-1, d), np.repeat(which, each)
-        logs, means = [], []
-        for part in spans(len(owners), d):
-            target = self.target.select(owners[part])
-            start = Frames(centres[part], self.frames.basis[owners[part], :, count:])
-            points, log_weights = self._draw(target, conditional_peaks(target, start, 12))
+        logs, means, shape = [], [], axes.shape[::2]
+        for points, log_weights in self._draws(axes, which):
             logs.append(log_mean(log_weights))
             if functions:
                 means.append(np.vecdot(functions(points), normalised(log_weights)))
-        flat = np.hstack(means) if means else np.empty((0, len(owners)))
-        return np.concatenate(logs).reshape(-1, each), flat.reshape(len(flat), len(which), each)
+        flat = np.hstack(means) if means else np.empty(0)
+        return np.concatenate(logs).reshape(shape), flat.reshape(len(flat), *shape)
 
-    def _draw(self, target: Target, frames: Frames) -> tuple[Array, Array]:
+    def _draws(self, axes: Array, which: Indices) -> Iterator[tuple[Array, Array]]:
+        """Runs of (N, d, S) points and their log weights, a row for each value of the axes."""
+        (_, count, each), d, frames = axes.shape, self._whole.dimension, self._frames[which]
+        along = Frames(frames.centre, frames.basis[:, :, :count])
+        centres = along.place(self.frames[which].standardise(axes)).mT.reshape(-1, d)
+        owners = np.repeat(which, each)
+        for part in spans(len(owners), d):
+            target = self._whole.select(owners[part])
+            start = Frames(centres[part], self._frames.basis[owners[part], :, count:])
+            yield self._around(target, conditional_peaks(target, start, 12))
+
+    def _around(self, target: Target, frames: Frames) -> tuple[Array, Array]:
         """Weighted points in each frame, about as costly as its climb was."""
         count, _, k = frames.basis.shape
         size, sets = 2 ** (8 * k - 1).bit_length(), -(-count // SHARERS)
-        flat, log_noise = Mixture.standard(k).defended().sample(sobol(k + 2, size, sets, self.rng))
+        flat, log_noise = Mixture.standard(k).defended().sample(sobol(k + 2, size, sets, self._rng))
         drawn = np.arange(count) // SHARERS
         points = frames.place(flat.reshape(k, sets, size).transpose(1, 0, 2)[drawn])
-        log_volume = np.log(np.einsum("pii->pi", frames.basis[:, self.others])).sum(axis=1)
+        log_volume = np.log(np.einsum("pii->pi", frames.basis[:, self._others])).sum(axis=1)
         log_weights = target(points, np.arange(count)) - log_noise.reshape(sets, size)[drawn]
         return points, log_weights + log_volume[:, None]

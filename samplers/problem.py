@@ -185,13 +185,8 @@ class Problem:
     def _along_funnel(self, frames: Frames, rival: float) -> tuple[Proposal, Draws] | None:
         """A proposal along a funnel, unless there is none or it is far less efficient."""
         target, rng = self.target, self.rng
-        axes = funnels.find_axes(target, frames, rng)
-        funnel = funnels.follow(target, frames, axes) if axes.size else None
-        if funnel is None:
+        if (funnel := funnels.explore(target, frames, rng)) is None:
             return None
-        if not target.hierarchical and (dragged := funnels.dragged_axes(target, funnel, axes)).size:
-            axes = funnels.find_axes(target, frames, rng, dragged)
-            funnel = (funnels.follow(target, frames, axes) if axes.size else None) or funnel
         # Light rungs get a point or none in a small replicate, which makes its error erratic.
         size = 32 if isinstance(funnel, Nested) else 128 if target.dimension <= 64 else 64
         draws = importance.draw(target, funnel, size, rng)

@@ -175,8 +175,10 @@ class Assembly:
             yield pt.ge(*box.ends())
         if isinstance(parameter.coordinates, Transformed | PositiveDefinite):
             yield ~(abs(point.value) < _HUGE)
+        if parameter.name in self.logged:
+            return
         heavy = isinstance(parameter.rv.owner.op, HEAVY_TAILED) and box.is_constant
-        if not (heavy or parameter.name in self.logged) and self.flag(parameter, "one_sided").any():
+        if not heavy and self.flag(parameter, "one_sided").any():
             yield abs(placed.value) > _HUGE
         if parameter.improper and self.flag(parameter, "logarithmic").any():
             yield pt.minimum(placed.log_above_lower, placed.log_below_upper) < -LOG_LIMIT

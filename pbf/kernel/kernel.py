@@ -224,7 +224,7 @@ class _Integrand:
             log_likelihood, slopes = self.likelihood.gradient(values, self._parts_of(which))
             log = log + power * log_likelihood
             slopes = {name: power * slope for name, slope in slopes.items()}
-        if any((each > LOG_LIMIT).any() for each in self.prior.logs(coordinates).values()):
+        if any((abs(each) > LOG_LIMIT).any() for each in self.prior.logs(coordinates).values()):
             log = self._evaluate(points, which, states)
         gradient = np.empty(points.shape)
         gradient[:] = self.prior.gradient(coordinates, slopes, states).transpose(1, 0, 2)
