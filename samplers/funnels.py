@@ -17,6 +17,7 @@ from pbf.samplers.frames import Frames
 from pbf.samplers.mixture import Mixture
 from pbf.samplers.nested import Nested
 from pbf.samplers.peaks import Peaks, climb
+from pbf.samplers.tails import power_tails
 from pbf.samplers.target import Array, Indices, Target
 from pbf.samplers.variational import cloud
 from pbf.samplers.weights import normalised
@@ -79,14 +80,16 @@ def find_axes(
 
 def explore(target: Target, frames: Frames, rng: np.random.Generator) -> Proposal | None:
     """A proposal along the density's funnel, if it has one. Its axes lead its order."""
-    dragged: list[int] = []
-    first = None
+    # A scale's tails are exponential. A coordinate with longer ones is dragged along by some
+    # scale, and as an axis would lose that scale's own tail.
+    first, dragged = None, []
+    if target.logarithmic.sum() > 1 and not target.hierarchical:
+        slow = power_tails(target, frames)
+        dragged = slow.tolist() if len(slow) < target.logarithmic.sum() else []
     while (axes := find_axes(target, frames, rng, dragged)).size:
         funnel = follow(target, frames, axes)
         if funnel is None or target.hierarchical:
             return funnel or first
-        # A scale's tails are exponential. Rungs that run far belong to a coordinate that some
-        # scale drags along, and would lose that scale's own tail.
         rungs = funnel.frames.place(funnel.mixture.centre.T)[0, axes]
         units = np.where(target.logarithmic, 1.0, frames.deviations[0])[axes]
         far, first = axes[np.ptp(rungs, axis=1) > _DRAGGED * units], first or funnel

@@ -9,7 +9,7 @@ from pbf.samplers.integral import Draws, Integral, repeat_until
 from pbf.samplers.mixture import Mixture
 from pbf.samplers.points import REPLICATES, sobol
 from pbf.samplers.target import Array, Target, UnsoundError, finite_or_zero
-from pbf.samplers.weights import effective_size, log_mean, normalised, pareto_k
+from pbf.samplers.weights import effective_size, log_mean, normalised, pareto_k, pooled
 
 # A point with this many times the mean weight lies where the proposal hardly goes.
 UNCOVERED = 50.0
@@ -115,6 +115,12 @@ def far_mass(target: Target, proposal: Proposal, log: float, rng: np.random.Gene
     return float(
         np.exp(log_mean(np.where(missed, log_target - wide.log_density(standard), -np.inf)))
     )
+
+
+def lower_bound(draws: Draws) -> tuple[float, float]:
+    """The log integral with the largest weights capped, and its error, which then is sound."""
+    cap = np.quantile(draws.log_weights, 0.99, method="higher")
+    return pooled(log_mean(np.minimum(draws.log_weights, cap)))
 
 
 def is_good(draws: Draws, efficiency: float = 0.6) -> bool:

@@ -82,15 +82,21 @@ def _auto(problem: Problem, modes: Modes, tolerance: float) -> Integral:
         return _weighed(problem, proposal, draws, tolerance, "one mode")
     except UnsoundError as error:
         problem.steps.append(f"importance sampling failed: {error}")
-        if _is_far_from_prior(problem) and not isinstance(error, importance.FarMassError):
-            return _tempered(problem, proposal, tolerance, only_smc=False)
-        return _explored(problem, modes, tolerance, only_smc=False)
+        if _starts_near_mode(problem) and not isinstance(error, importance.FarMassError):
+            integral = _tempered(problem, proposal, tolerance, only_smc=False)
+        else:
+            integral = _explored(problem, modes, tolerance, only_smc=False)
+    # Weights too uneven for an estimate still show how much mass there is at least.
+    least, error_of_least = importance.lower_bound(draws)
+    if integral.log < least - 5 * np.hypot(error_of_least, integral.mcse):
+        raise UnsoundError("SMC lost some of the mass that importance sampling had found")
+    return integral
 
 
 def _smc(problem: Problem, modes: Modes, tolerance: float) -> Integral:
     if len(modes) == 1 and problem.target.dimension > 2:
         proposal, _ = problem.adapted(modes)
-        if _is_far_from_prior(problem) or problem.funnel is not None:
+        if _starts_near_mode(problem):
             return _tempered(problem, proposal, tolerance, only_smc=True)
     return _explored(problem, modes, tolerance, only_smc=True)
 
@@ -107,9 +113,9 @@ def _every_mode(problem: Problem) -> Modes:
     return modes
 
 
-def _is_far_from_prior(problem: Problem) -> bool:
-    """Whether the way from the prior is so long that SMC should start near the one mode."""
-    return problem.target.dimension > 32
+def _starts_near_mode(problem: Problem) -> bool:
+    """Whether SMC's way from the prior to the one mode would be too long, or lose a funnel."""
+    return problem.target.dimension > 32 or problem.funnel is not None
 
 
 def _weighed(

@@ -25,7 +25,7 @@ _RUNGS = 3.0 ** np.arange(1, 6)
 def endless_tails(
     target: Target, peaks: Peaks, suspects: Mask, *, brief: bool = False, held: Mask | None = None
 ) -> Mask:
-    """(P, d, 2) Which upper and lower tails, among the ``suspects`` ([P,] d, 2), have infinite mass.
+    """(P, d, 2) Which upper and lower tails, among the ``suspects``, have infinite mass.
 
     A ``brief`` look stays near the peak, except along tails that fall slowly there; it serves
     once similar densities have shown the kind. The coordinates ``held`` (d,) are not climbed,
@@ -43,6 +43,18 @@ def endless_tails(
             verdict[problem, coordinate, side] = endless
             tails = tails[~(endless | steep)]
     return verdict
+
+
+def power_tails(target: Target, frames: Frames) -> Indices:
+    """The improper logarithms of a single density whose margins fall like a low power of them."""
+    coordinate = np.repeat(np.flatnonzero(target.improper & target.logarithmic), 2)
+    if not coordinate.size:
+        return coordinate
+    offsets = np.resize([4 * _LOG_DISTANCES[:3], -4 * _LOG_DISTANCES[:3]], (len(coordinate), 3))
+    each, held = np.zeros_like(coordinate), np.zeros(target.dimension, dtype=bool)
+    logs, valid = _log_marginals(target.select(each), frames[each], coordinate, held, offsets)
+    near, far = -np.diff(logs, axis=1).T
+    return np.unique(coordinate[valid.all(axis=1) & (far < np.minimum(1.7 * near, 8))])
 
 
 def _look(
