@@ -82,7 +82,8 @@ def explore(target: Target, frames: Frames, rng: np.random.Generator) -> Proposa
     """A proposal along the density's funnel, if it has one. Its axes lead its order."""
     # A scale's tails are exponential. A coordinate with longer ones is dragged along by some
     # scale, and as an axis would lose that scale's own tail.
-    first, dragged = None, []
+    first = None
+    dragged: list[int] = []
     if target.logarithmic.sum() > 1 and not target.hierarchical:
         slow = power_tails(target, frames)
         dragged = slow.tolist() if len(slow) < target.logarithmic.sum() else []

@@ -82,7 +82,8 @@ def _auto(problem: Problem, modes: Modes, tolerance: float) -> Integral:
         return _weighed(problem, proposal, draws, tolerance, "one mode")
     except UnsoundError as error:
         problem.steps.append(f"importance sampling failed: {error}")
-        if _starts_near_mode(problem) and not isinstance(error, importance.FarMassError):
+        near = _is_far_from_prior(problem) or _has_open_funnel(problem)
+        if near and not isinstance(error, importance.FarMassError):
             integral = _tempered(problem, proposal, tolerance, only_smc=False)
         else:
             integral = _explored(problem, modes, tolerance, only_smc=False)
@@ -96,7 +97,7 @@ def _auto(problem: Problem, modes: Modes, tolerance: float) -> Integral:
 def _smc(problem: Problem, modes: Modes, tolerance: float) -> Integral:
     if len(modes) == 1 and problem.target.dimension > 2:
         proposal, _ = problem.adapted(modes)
-        if _starts_near_mode(problem):
+        if _is_far_from_prior(problem) or problem.funnel is not None:
             return _tempered(problem, proposal, tolerance, only_smc=True)
     return _explored(problem, modes, tolerance, only_smc=True)
 
@@ -113,9 +114,17 @@ def _every_mode(problem: Problem) -> Modes:
     return modes
 
 
-def _starts_near_mode(problem: Problem) -> bool:
-    """Whether SMC's way from the prior to the one mode would be too long, or lose a funnel."""
-    return problem.target.dimension > 32 or problem.funnel is not None
+def _is_far_from_prior(problem: Problem) -> bool:
+    """Whether the way from the prior is so long that SMC should start near the one mode."""
+    return problem.target.dimension > 32
+
+
+def _has_open_funnel(problem: Problem) -> bool:
+    """Whether a funnel lies along one improper scale, whose far end no broad reference covers."""
+    funnel = problem.funnel
+    if funnel is None or funnel.mixture.flare.shape[2] > 1:
+        return False
+    return bool(problem.target.improper[funnel.order[0]])
 
 
 def _weighed(

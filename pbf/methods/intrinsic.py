@@ -59,17 +59,29 @@ def reciprocal_means(terms: Terms, count: int) -> Scores:
 
 
 def _arithmetic(study: Study, candidates: Sequence[Candidate], method: str, pivot: int) -> Factors:
+    least_shapes = [_least_pareto_k(each, candidates[pivot]) for each in study.candidates]
+
     def statistic(terms: Terms) -> Scores:
         ratios, count = terms.over(pivot), len(study.candidates)
         scores = reciprocal_means(ratios, count)
         if not terms.replicate.any():
             return scores
         # Beyond a Pareto k of 0.5, a sample that lacks the largest terms also lacks their spread.
-        shapes = np.array([pareto_k(log) for log in ratios.log[:count]])
+        shapes = np.maximum([pareto_k(log) for log in ratios.log[:count]], least_shapes)
         margins = 1 + _HEAVY_TAILS * np.clip(shapes - 0.5, 0, 0.5)
         return replace(scores, shared=scores.shared * margins[:, None])
 
     return _intrinsic(study, candidates, method, statistic, pivot)
+
+
+def _least_pareto_k(candidate: Candidate, pivot: Candidate) -> float:
+    """What small samples do not show of the terms' tail, if an improper scale can shrink.
+
+    With g parameters fewer, a fit within r has a chance like r ** (g + 1) and a term like r ** -g.
+    """
+    prior = candidate.kernel.prior
+    fewer = max(pivot.kernel.prior.dimension - prior.dimension, 0)
+    return fewer / (fewer + 1) if (prior.bounded & prior.improper).any() else 0.0
 
 
 def _intrinsic(
