@@ -125,7 +125,7 @@ def _first_proposal(
     d = target.dimension
     proposal, efficiency = _adapt_to_pilots(target, Proposal.around(frames), 0, rng)
     awkward = efficiency < _ambition(d) - 0.15
-    if awkward and d <= 4:
+    if awkward and d <= 4 and target.averaging is None:
         proposal, _ = _adapt_to_pilots(target, Proposal.around(by_extent(target, frames)), 0, rng)
     return proposal, awkward
 
@@ -146,11 +146,12 @@ def _adapt_to_pilots(
 ) -> tuple[Proposal, float]:
     count, d = proposal.frames.centre.shape
     pilots = rng.permutation(count)[:PILOTS]
+    points = max(2048, 512 * d) * (2 if level else 1) / (4 if target.averaging else 1)
     adapted, efficiency = adapt(
         target.select(pilots),
         Proposal(proposal.frames[pilots], proposal.mixture, proposal.order),
         rng,
-        size=int(_power_of_two(max(2048, 512 * d) * (2 if level else 1) / len(pilots))),
+        size=int(_power_of_two(points / len(pilots))),
         enough=_ambition(d),
         most_components=min(3 + 2 * level, max(3, 16 // d)),
         most_rounds=7,
