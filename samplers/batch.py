@@ -73,11 +73,8 @@ def integrate_batch(
             if len(left) > count / 20:
                 proposal, _ = with_ridges(group, proposal, rng)
         mixture, frames = proposal.mixture.defended(), proposal.frames
-        size = int(
-            _power_of_two(
-                max(fewest // 4 * d, 16) * 2 ** min(level // 2 + awkward * (1 + (d <= 2)), 4)
-            )
-        )
+        doublings = min(level // 2 + awkward * (1 + (d <= 2)), 4)
+        size = int(_power_of_two(max(fewest // 4 * d, 16) * 2**doublings))
         # Unlike densities may only be in unlike frames, so at first all of them move.
         limit = -1 if awkward and level < 2 else 0.5 * d**0.5 * 1.6 ** min(level, 6)
         excess, improved = _screen(group, frames, mixture, size, limit, streams[left], rng)
@@ -85,9 +82,8 @@ def integrate_batch(
         if suited.size:
             group, which, excess = group.select(suited), left[suited], excess[suited]
             # A short screening can miss a tail, so nobody gets less than is typical.
-            sizes = _power_of_two(
-                np.maximum(np.maximum(excess, excess.mean()) / variance / 2, fewest)
-            )
+            needed = np.maximum(excess, excess.mean()) / variance / 2
+            sizes = _power_of_two(np.maximum(needed, fewest))
             if awkward:
                 bias = variance / 4 * np.sqrt(count / len(which))
                 sizes *= _bias_factor(group, frames[suited], mixture, sizes, bias, rng)

@@ -14,8 +14,9 @@ from pbf.errors import ImproperPosteriorError, UnsupportedModelError
 from pbf.kernel.data import Indices, Mask, Observations, Samples
 from pbf.kernel.outcomes import classes
 from pbf.samplers.peaks import Outcome
+from pbf.samplers.settling import is_finite
 from pbf.training.rows import earlier_alike
-from pbf.training.trainer import TAIL_PILOTS, Trainer, is_finite
+from pbf.training.trainer import TAIL_PILOTS, Trainer
 
 # The share of the tolerance that each integral over all the data gets, beside training samples.
 FIT_SHARE = 0.3

@@ -88,9 +88,8 @@ class Growth:
             own, width = samples[open_], samples.rows.shape[1]
             if self.needs_proper_failures:
                 failures, ends = _failures_first(own, failed := self._failed(own))
-                enough[open_] = _lengths(
-                    ends, self._failure_counts(failures, failed.sum(axis=1))[1]
-                )
+                counts = self._failure_counts(failures, failed.sum(axis=1))[1]
+                enough[open_] = _lengths(ends, counts)
                 too_short[open_] = np.where(enough[open_] > LONGEST, width, enough[open_] - 1)
             else:
                 stride = 1 if self.needs_failures else self.minimal + 2

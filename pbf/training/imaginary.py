@@ -15,13 +15,14 @@ from pbf.errors import ImproperPosteriorError, UnreliableEstimateError
 from pbf.kernel.data import Array, Indices, Mask, Samples
 from pbf.kernel.kernel import Values
 from pbf.samplers.points import REPLICATES, sobol
+from pbf.samplers.settling import is_finite
 from pbf.training.cohort import Cohort
 from pbf.training.growth import Growth
 from pbf.training.real import RarelyProperError, check_enough
 from pbf.training.rows import Shuffles, covering_rows, distinct_rows
 from pbf.training.size import minimal_sample
 from pbf.training.terms import Terms
-from pbf.training.trainer import Trainer, is_finite
+from pbf.training.trainer import Trainer
 
 _PILOTS = 32
 _GROWING_PILOTS = 256

@@ -7,10 +7,11 @@ import numpy as np
 from pbf.errors import UnreliableEstimateError
 from pbf.kernel.data import Array, Indices, Samples
 from pbf.samplers.peaks import Peaks
+from pbf.samplers.settling import is_finite
 from pbf.samplers.target import Functions
 from pbf.training.cohort import Cohort
 from pbf.training.terms import Terms
-from pbf.training.trainer import Trainer, is_finite
+from pbf.training.trainer import Trainer
 
 # Rare enough that integrals of doubtful error leave no mark on an average.
 _DOUBTFUL_SHARE = 0.01

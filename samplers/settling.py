@@ -1,0 +1,94 @@
+"""Where each density of a large batch has its mass, and whether that mass is finite."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from pbf.samplers import variational
+from pbf.samplers.frames import Frames
+from pbf.samplers.peaks import Outcome, Peaks, climb
+from pbf.samplers.tails import endless_tails
+from pbf.samplers.target import Array, Indices, Mask, Target
+
+# A climb that moves a logarithm this far, and finds no peak near, has left the mass behind.
+_FAR_DOWN = 2.0
+# With this share of such climbs, the whole batch is taken for funnels.
+_COMMON = 0.05
+
+
+def settle(target: Target, start: Frames) -> Peaks:
+    """Each density's peak, or another frame where its peak would mislead."""
+    if target.hierarchical and target.dimension > 3:
+        return variational.fit(target, start.widened(0.3), np.random.default_rng(0))
+    peaks, scales = climb(target, start), _proper_scales(target)
+    drift = np.abs(peaks.frames.centre - start.centre)[:, scales].max(axis=1, initial=0)
+    necks = np.flatnonzero(drift > _FAR_DOWN * (1 + 2 * (peaks.outcome == Outcome.PEAK)))
+    if not necks.size or scales.all():
+        return peaks
+    return peaks.replaced(necks, _above_necks(target.select(necks), start[necks]))
+
+
+def has_necks(peaks: Peaks) -> bool:
+    """Whether the densities that `settle` placed are funnels."""
+    return bool(np.mean(peaks.outcome == Outcome.FUNNEL) > _COMMON)
+
+
+def is_finite(peaks: Peaks) -> Mask:
+    """Which climbs gave no sign of an infinite integral; one of zero is finite too."""
+    return peaks.found | (peaks.outcome == Outcome.EMPTY)
+
+
+def proper(target: Target, peaks: Peaks, units: Array, pilots: int) -> Mask:
+    """Which densities have a finite integral. Widths are compared in the (1, d) ``units``.
+
+    Tails are examined on so many ``pilots``, and then on all as doubtful as one that fails.
+    """
+    verdict, found = is_finite(peaks), np.flatnonzero(peaks.found)
+    scales = target.improper & target.logarithmic
+    # A scale written as the exponential of a flat parameter can be any of the coordinates.
+    suspects = scales if scales.any() or target.dimension > 4 else target.improper
+    # A location that is bounded on one side alone, as by censoring, is the one that widens.
+    widths = peaks.frames.deviations / units * target.improper
+    width, tails = widths.max(axis=1, initial=0), np.ones((target.dimension, 2), dtype=bool)
+    suspects = suspects | ((widths == width[:, None]) & target.improper)
+
+    def examine(which: Indices, brief: bool) -> Mask:
+        own, held = suspects[which, :, None] & tails, _proper_scales(target)
+        endless = endless_tails(target.select(which), peaks[which], own, brief=brief, held=held)
+        verdict[which] &= ~endless.any(axis=(1, 2))
+        return np.asarray(endless.any(axis=0))
+
+    if len(found) <= pilots:
+        examine(found, brief=False)
+        return verdict
+    # Climbs that stalled, and then the widest peaks, are the likeliest to have endless tails.
+    found = found[np.lexsort((-width[found], peaks.outcome[found] != Outcome.STALLED))]
+    ranks = (np.linspace(0, 1, pilots) ** 2 * (len(found) - pilots)).astype(np.intp)
+    failing = examine(found[ranks + np.arange(pilots)], brief=False)
+    # One failing location casts doubt on them all.
+    tails, done = np.where(scales[:, None], failing, failing[~scales].any()), 0
+    while done < (reach := 3 * (np.flatnonzero(~verdict[found]).max(initial=-1) + 1)):
+        examine(found[done:reach], brief=True)
+        done = reach
+    return verdict
+
+
+def _above_necks(target: Target, start: Frames) -> Peaks:
+    """Frames with the proper scales where they started: a finite funnel need have no peak."""
+    scales = _proper_scales(target)
+    count, d = int(scales.sum()), target.dimension
+    start = start.triangular(np.argsort(~scales, kind="stable"))
+    ends = climb(target, Frames(start.centre, start.basis[:, :, count:]))
+    along = np.broadcast_to(np.eye(d)[:, scales], (len(start), d, count))
+    frames = Frames(ends.frames.centre, np.concatenate([along, ends.frames.basis], axis=2))
+    peaks = replace(ends, frames=frames.triangular(np.arange(d)))
+    found, tails = np.flatnonzero(peaks.found), np.stack([scales, scales], axis=1)
+    # Tied values make the neck endless. Close ones make it long, so the look is a wide one.
+    wide = replace(peaks, frames=peaks.frames.widened(2))[found]
+    endless = endless_tails(target.select(found), wide, tails, brief=True, held=scales)
+    peaks.outcome[found] = np.where(endless.any(axis=(1, 2)), Outcome.SPIKE, Outcome.FUNNEL)
+    return peaks
+
+
+def _proper_scales(target: Target) -> Mask:
+    return target.logarithmic & ~target.improper
