@@ -6,13 +6,17 @@ pbf's nanoseconds a term. The two must agree before they are timed.
 
 import argparse
 import time
+import timeit
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 import pymc as pm
 from scipy import sparse, special
 
+from pbf.backend.runtime.blocks import one_thread
+from pbf.engine.workers import calm
 from pbf.kernel.data import Samples
 from pbf.kernel.likelihood import Likelihood
 
@@ -201,6 +205,16 @@ def hierarchical(rng: np.random.Generator, n: int = 10_000, groups: int = 500) -
     ]
 
 
+def gain_from_threads(name: str, rng: np.random.Generator) -> float:
+    """A large job's wall time on one thread over that on all."""
+    likelihood = likelihood_of(cases(100_000, rng)[name].observe, 4)
+    run = partial(likelihood.log, {"theta": rng.uniform(0.5, 1.0, (4, 1, 1024))})
+    with calm():
+        threaded = min(timeit.repeat(run, number=1, repeat=4))
+        with one_thread():
+            return min(timeit.repeat(run, number=1, repeat=4)) / threaded
+
+
 def main() -> None:
     rng = np.random.default_rng(0)
     parser = argparse.ArgumentParser(description=__doc__)
@@ -211,6 +225,8 @@ def main() -> None:
         cells = [whole_data(name, n, points, rng) for n, points in SIZES]
         print(f"{name:20}", *cells, training_samples(name, rng), flush=True)
     print("hierarchical, 10000 x 256: log {}, gradient {}".format(*hierarchical(rng)))
+    gains = (f"{name} {gain_from_threads(name, rng):.2f}x" for name in ("Weibull", "probit"))
+    print("threads, 100000 x 1024:", ", ".join(gains))
 
 
 if __name__ == "__main__":

@@ -136,7 +136,9 @@ def _is_sound(draws: Draws) -> bool:
     # The tail's shape says nothing when the largest weight is hardly larger than the rest.
     if log_weights.max() - log_mean(log_weights) < np.log(8):
         return True
-    return bool(size > 400 and pareto_k(log_weights) < (0.6 if size > 2000 else 0.5))
+    # In many coordinates, a poor fit with a doubtful tail has usually missed a part of the mass.
+    lenient = size > 2000 and (len(draws.points) <= 12 or draws.efficiency > 0.2)
+    return bool(size > 400 and pareto_k(log_weights) < (0.6 if lenient else 0.5))
 
 
 def _require_sound(draws: Draws) -> None:
