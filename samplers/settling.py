@@ -21,6 +21,10 @@ def settle(target: Target, start: Frames) -> Peaks:
     if target.hierarchical and target.dimension > 3:
         return variational.fit(target, start.widened(0.3), np.random.default_rng(0))
     peaks, scales = climb(target, start), _proper_scales(target)
+    stalled = np.flatnonzero(peaks.outcome == Outcome.STALLED)
+    if stalled.size and target.improper.any() and not target.logarithmic.any():
+        level = _stays_away(target.select(stalled), start[stalled], peaks[stalled])
+        peaks.outcome[stalled[level]] = Outcome.ENDLESS
     drift = np.abs(peaks.frames.centre - start.centre)[:, scales].max(axis=1, initial=0)
     necks = np.flatnonzero(drift > _FAR_DOWN * (1 + 2 * (peaks.outcome == Outcome.PEAK)))
     if not necks.size or scales.all():
@@ -71,6 +75,20 @@ def proper(target: Target, peaks: Peaks, units: Array, pilots: int) -> Mask:
         examine(found[done:reach], brief=True)
         done = reach
     return verdict
+
+
+def _stays_away(target: Target, start: Frames, ends: Peaks) -> Mask:
+    """Whether a climb from twice as far gets as high without coming back.
+
+    Counts of zero leave a plateau in a wedge, which no straight ray need stay in.
+    """
+    here = ends.frames.centre
+    again = climb(target, Frames(2 * here - start.centre, ends.frames.basis), most_steps=20)
+    way, further = (
+        np.linalg.norm(start.inverse @ step[:, :, None], axis=(1, 2))
+        for step in (here - start.centre, again.frames.centre - here)
+    )
+    return np.asarray((again.height > ends.height - 1) & (further > np.maximum(way / 2, 5)))
 
 
 def _above_necks(target: Target, start: Frames) -> Peaks:

@@ -4,12 +4,17 @@ from collections import Counter
 from itertools import combinations
 
 import numpy as np
+import pymc as pm
 import pytest
 from scipy import special, stats
 
 import pbf
+from pbf.kernel.data import Samples
+from pbf.kernel.kernel import Kernel
 from pbf.models import LifeData, lifetime
 from pbf.models.datasets import load
+from pbf.samplers import settling
+from pbf.samplers.frames import Frames
 from pbf.training.growth import Growth
 from pbf.training.rows import covering_rows
 from tests.support import assert_within_error
@@ -132,3 +137,16 @@ def test_covering_rows_are_uniform_over_the_subsets_with_every_group(counts, siz
     subsets = combinations(range(len(group)), size)
     assert drawn.keys() == {each for each in subsets if len(set(group[list(each)])) == len(counts)}
     assert stats.chisquare(list(drawn.values())).pvalue > 1e-4
+
+
+def test_four_counts_with_a_zero_leave_four_coefficients_improper():
+    rng = np.random.default_rng(0)
+    design = np.c_[np.ones(50), rng.normal(size=(50, 3))]
+    with pm.Model() as model:
+        pm.Poisson("y", pm.math.exp(design @ pm.Flat("b", shape=4)), observed=np.ones(50))
+    rows, counts = rng.random((600, 50)).argsort()[:, :4], rng.poisson(1.5, (600, 4, 1))
+    target = Kernel.of(model).target(Samples(rows, 1.0 * counts))
+    with np.errstate(all="ignore"):
+        peaks = settling.settle(target, Frames.upright(np.zeros((600, 4)), 0.3))
+        proper = settling.proper(target, peaks, np.ones((1, 4)), 24)
+    assert np.mean(proper == counts.all(axis=(1, 2))) > 0.995
