@@ -16,13 +16,17 @@ _FAR_DOWN = 2.0
 _COMMON = 0.05
 
 
-def settle(target: Target, start: Frames) -> Peaks:
-    """Each density's peak, or another frame where its peak would mislead."""
+def settle(target: Target, start: Frames, *, discrete: bool) -> Peaks:
+    """Each density's peak, or another frame where its peak would mislead.
+
+    ``discrete`` outcomes can leave a plateau in a wedge. Continuous ones can leave a wide flat top
+    instead, which is finite, and which the test for a wedge would take for one.
+    """
     if target.hierarchical and target.dimension > 3:
         return variational.fit(target, start.widened(0.3), np.random.default_rng(0))
     peaks, scales = climb(target, start), _proper_scales(target)
     stalled = np.flatnonzero(peaks.outcome == Outcome.STALLED)
-    if stalled.size and target.improper.any() and not target.logarithmic.any():
+    if discrete and stalled.size and target.improper.any() and not target.logarithmic.any():
         level = _stays_away(target.select(stalled), start[stalled], peaks[stalled])
         peaks.outcome[stalled[level]] = Outcome.ENDLESS
     drift = np.abs(peaks.frames.centre - start.centre)[:, scales].max(axis=1, initial=0)

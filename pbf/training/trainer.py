@@ -66,7 +66,8 @@ class Trainer:
         target, count = self.kernel.target(samples), len(samples)
         centre = np.repeat(self.frame.centre, count, axis=0) if starts is None else starts
         start = Frames(centre, np.repeat(self.frame_for(target.terms).basis, count, axis=0))
-        peaks = settling.settle(target, start)
+        discrete = bool(self.kernel.observations.discrete.any())
+        peaks = settling.settle(target, start, discrete=discrete)
         lost = np.flatnonzero(~settling.is_finite(peaks))
         # From a guess, a climb can slide down a funnel that it would otherwise stop in.
         if starts is not None and lost.size:

@@ -394,3 +394,13 @@ def test_intervals_that_share_a_value_are_improper():
         pbf.IntervalCensored("t", life, np.r_[lower, 60], np.r_[upper, 80])
     with pytest.raises(pbf.ImproperPosteriorError, match="'sigma'"):
         factor(["mu = 4.2", "unrestricted"], model, method="noninformative")
+
+
+def test_a_wide_flat_top_is_a_proper_training_posterior():
+    y = np.random.default_rng(0).normal(0, 10, 13)
+    models = {"laplace": builders.unit_normal(y, pm.Laplace), "normal": builders.normal(y)}
+    result = pbf.compare(models, method="gibf", random_seed=0)
+    assert result.diagnostics["training"]["used"] == 78
+    gaps = np.abs(np.diff(list(combinations(y, 2))))
+    log_pairs = np.log((1 + gaps) / 4) - gaps + np.log(2 * gaps)
+    assert_within_error(result.correction_factor(*models), -log_pairs.mean())
