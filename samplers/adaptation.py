@@ -13,7 +13,7 @@ from pbf.samplers.fitting import funnel_order, refit, side_by_side, skewed, spli
 from pbf.samplers.frames import Frames
 from pbf.samplers.mixture import Mixture
 from pbf.samplers.points import REPLICATES, sobol
-from pbf.samplers.target import Array, Indices, Target
+from pbf.samplers.target import Array, Indices, Mask, Target
 from pbf.samplers.weights import effective_size, flattened, normalised
 
 
@@ -86,9 +86,11 @@ class Proposal:
         standard = self.frames.standardise(points[None])[0]
         return self.mixture.defended().log_density(standard) - self.frames.log_volume[0]
 
-    def reordered(self, standard: Array, weights: Array) -> tuple[Self, Array]:
+    def reordered(
+        self, standard: Array, weights: Array, scales: Mask | None = None
+    ) -> tuple[Self, Array]:
         """A plain proposal with the funnel's axes first, and the points (P, d, K) in its frames."""
-        order, axes = funnel_order(self.frames, standard, weights)
+        order, axes = funnel_order(self.frames, standard, weights, scales)
         frames = self.frames.triangular(order)
         turned = frames.inverse @ self.frames.basis @ standard
         return type(self)(frames, Mixture.standard(len(order), axes), order), turned
@@ -138,7 +140,8 @@ def adapt(
             break
         weights = flattened(log_weights, min(max(8 * d, 64) / count, size / 4) + 4) / count
         if unordered:
-            proposal, standard = proposal.reordered(standard, weights)
+            scales = target.logarithmic if count > 1 else None
+            proposal, standard = proposal.reordered(standard, weights, scales)
             unordered = not proposal.mixture.flare.size and efficiency < 0.05
         points, mixture = side_by_side(standard), proposal.mixture
         room = min(most_components, int(efficiency * size * count / (12 * d + 24))) - len(mixture)

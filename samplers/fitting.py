@@ -7,7 +7,7 @@ import numpy as np
 from pbf.samplers.frames import Frames
 from pbf.samplers.mixture import Mixture
 from pbf.samplers.skew import fit_skew
-from pbf.samplers.target import Array, Indices
+from pbf.samplers.target import Array, Indices, Mask
 from pbf.samplers.weights import normalised, pick
 
 MOST_AXES = 4
@@ -70,11 +70,14 @@ def split(mixture: Mixture, points: Array, weights: Array, worst: Array, count: 
     return refit(mixture.joined(added, count / (count + len(mixture))), points, weights, steps=4)
 
 
-def funnel_order(frames: Frames, standard: Array, weights: Array) -> tuple[Indices, int]:
+def funnel_order(
+    frames: Frames, standard: Array, weights: Array, scales: Mask | None = None
+) -> tuple[Indices, int]:
     """The coordinates with the funnel's axes first, and the number of axes.
 
     An axis is a coordinate that predicts the size of the others' conditional residuals.
-    ``standard`` is (P, d, K), and ``weights`` (P, K) sum to 1.
+    ``standard`` is (P, d, K), and ``weights`` (P, K) sum to 1. One of the ``scales`` (d,) leads
+    in any case: points near the peak can hide a funnel, or credit it to a drifting location.
     """
     d = standard.shape[1]
     position = np.arcsinh(frames.basis / frames.deviations[:, :, None] @ standard)
@@ -87,6 +90,8 @@ def funnel_order(frames: Frames, standard: Array, weights: Array) -> tuple[Indic
     score = explained.sum(axis=1)
     noise = (d + 5 * np.sqrt(2 * d)) * np.sum(root**4)
     axes = min(d - 1, MOST_AXES, d if d <= 3 else int((score > noise).sum()))
+    if scales is not None and scales.any():
+        score[np.where(scales, score, -1).argmax()], axes = np.inf, max(axes, min(d - 1, 1))
     leading = np.argsort(-score)[:axes]
     return np.concatenate([leading, np.setdiff1d(np.arange(d), leading)]), axes
 

@@ -201,7 +201,9 @@ class Mixture:
     def _noise(self, uniforms: Array) -> tuple[Array, Indices]:
         labels = np.searchsorted(np.cumsum(self.shares[:-1]), uniforms[1])
         noise = ndtri(uniforms[2:]) * self.radial.stretch(ndtri(uniforms[0]))
-        return noise if self.skew is None else bend(noise, *self.skew.T[:, :, labels]), labels
+        if self.skew is None:
+            return noise, labels
+        return bend(noise, *(self.skew.T.take(labels, 2) if len(self) > 1 else self.skew.T)), labels
 
     @property
     def _parts(self) -> tuple[Array, ...]:

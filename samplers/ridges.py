@@ -10,34 +10,32 @@ import numpy as np
 
 from pbf.samplers.adaptation import Proposal
 from pbf.samplers.fitting import refit, side_by_side
+from pbf.samplers.frames import Frames
 from pbf.samplers.importance import UNCOVERED
-from pbf.samplers.margins import Margins
+from pbf.samplers.margins import LADDER, Margins
 from pbf.samplers.mixture import Mixture
 from pbf.samplers.target import Array, Target
 from pbf.samplers.weights import log_mean, normalised
 
 _PILOTS, _REPAIRS = 16, 2
-_MOST_MISSED, _REPAIR_SHARE = 0.002, 0.15
+_MOST_MISSED, _REPAIR_SHARE, _FAR_SHARE = 0.002, 0.15, 0.75
 
 
 def with_ridges(
     target: Target, proposal: Proposal, rng: np.random.Generator
 ) -> tuple[Proposal, bool]:
     """The proposal with components for what it missed along its first axis; and if it covers."""
-    d, mixture = target.dimension, proposal.mixture
-    axis = (np.arange(d) == proposal.order[0]) & target.logarithmic
-    # In two coordinates a few components follow any ridge, and a margin has none.
-    if d < 3 or target.averaging or not (axis.any() and mixture.flare.size):
+    mixture = proposal.mixture
+    # In two coordinates a few components follow any ridge.
+    if target.dimension < 3 or not _leads_with_scale(target, proposal):
         return proposal, True
     for repairs in range(_REPAIRS + 1):
-        pilots = rng.permutation(len(proposal.frames))[:_PILOTS]
-        own, frames = target.select(pilots), proposal.frames[pilots]
-        points, log_weights = Margins(own, frames, axis, rng).ladder()
+        own, frames, points, log_weights = _ladders(target, proposal, rng)
         log_mass = log_mean(log_weights) - frames.log_volume
-        log_density = own(points, np.arange(len(pilots))) - log_mass[:, None]
+        log_density = own(points, np.arange(len(frames))) - log_mass[:, None]
         standard = side_by_side(frames.standardise(points))
         excess = log_density.ravel() - mixture.defended().log_density(standard)
-        weights = normalised(log_weights).ravel() / len(pilots)
+        weights = normalised(log_weights).ravel() / len(frames)
         missed = weights[excess > np.log(UNCOVERED)].sum()
         if missed < _MOST_MISSED or repairs == _REPAIRS:
             break
@@ -45,6 +43,39 @@ def with_ridges(
         added = _component(mixture, standard[:, light], weights[light] / weights[light].sum())
         mixture = mixture.joined(added, _REPAIR_SHARE)
     return proposal.with_mixture(mixture), bool(missed < 2 * _MOST_MISSED)
+
+
+def reaching_far(target: Target, proposal: Proposal, rng: np.random.Generator) -> Mixture:
+    """The mixture with most of its points far up the wide end of its funnel, if it has one."""
+    if not _leads_with_scale(target, proposal):
+        return proposal.mixture
+    _, frames, points, log_weights = _ladders(target, proposal, rng)
+    standard = frames.standardise(points)
+    by_rung = standard.reshape(*standard.shape[:2], len(LADDER), -1)
+    widths = np.median(by_rung[:, 1:].std(axis=3).max(axis=1), axis=0)
+    wide = LADDER * (1 if widths[-1] > widths[0] else -1) > 0
+    weights = normalised(log_weights.reshape(len(frames), len(LADDER), -1)) * wide[:, None]
+    used = np.flatnonzero(weights)
+    if not used.size:
+        return proposal.mixture
+    shares = weights.ravel()[used] / weights.sum()
+    added = _component(proposal.mixture, side_by_side(standard)[:, used], shares)
+    return proposal.mixture.joined(added, _FAR_SHARE)
+
+
+def _leads_with_scale(target: Target, proposal: Proposal) -> bool:
+    scale = target.logarithmic[proposal.order[0]]
+    return bool(scale and proposal.mixture.flare.size and not target.is_margin)
+
+
+def _ladders(
+    target: Target, proposal: Proposal, rng: np.random.Generator
+) -> tuple[Target, Frames, Array, Array]:
+    """Some pilots, their frames, and their `Margins.ladder` along the first axis."""
+    pilots = rng.permutation(len(proposal.frames))[:_PILOTS]
+    own, frames = target.select(pilots), proposal.frames[pilots]
+    axis = np.arange(target.dimension) == proposal.order[0]
+    return own, frames, *Margins(own, frames, axis, rng).ladder()
 
 
 def _component(mixture: Mixture, points: Array, weights: Array) -> Mixture:

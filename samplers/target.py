@@ -16,8 +16,8 @@ if TYPE_CHECKING:
 Array = NDArray[np.float64]
 Indices = NDArray[np.intp]
 Mask = NDArray[np.bool_]
-# M functions of points (P, d, K): (M, P, K).
-Functions = Callable[[Array], Array]
+# M functions of points (P, d, K) and their problems' numbers: (M, P, K).
+Functions = Callable[[Array, Indices], Array]
 
 # The work limit of one integral, in likelihood terms: about a minute. Counting work instead of
 # seconds keeps the digits independent of the machine.
@@ -61,8 +61,10 @@ class Target:
     levels
         (d,) In a hierarchy: 1 for a coordinate on which others' priors depend, -1 for one whose
         prior only depends on others, and 0 for the rest.
-    averaging
-        `with_means`, for a density from which other coordinates have been integrated out.
+    averaging, function_count
+        Like ``log_density``, and also returns so many functions (M, P, K), whose means are wanted.
+    is_margin
+        Other coordinates have been integrated out, so its points are dear, and far more even.
     """
 
     log_density: Callable[[Array, Indices], Array]
@@ -72,7 +74,9 @@ class Target:
     terms: int = 1
     cost: int = 1
     levels: Indices | None = None
-    averaging: Callable[[Array, Indices, Functions], tuple[Array, Array]] | None = None
+    averaging: Callable[[Array, Indices], tuple[Array, Array]] | None = None
+    function_count: int = 0
+    is_margin: bool = False
 
     @property
     def dimension(self) -> int:
@@ -113,14 +117,33 @@ class Target:
         usable = np.isfinite(log) & np.isfinite(gradient).all(axis=1)
         return log, gradient if usable.all() else np.where(usable[:, None], gradient, 0.0)
 
-    def with_means(
-        self, points: Array, which: Indices, functions: Functions
-    ) -> tuple[Array, Array]:
-        """The log density, and the (M, P, K) mean of each function at each point."""
+    def with_functions(self, points: Array, which: Indices) -> tuple[Array, Array]:
+        """The log density, and the (M, P, K) functions to be averaged; there may be none."""
         if self.averaging is None:
-            return self(points, which), functions(points)
-        log, means = self.averaging(points, which, functions)
-        return finite_or_zero(log), means
+            return self(points, which), np.empty((0, *points.shape[::2]))
+        log, values = self.averaging(points, which)
+        return finite_or_zero(log), values
+
+    def wanting_means(self, functions: Functions, count: int) -> Self:
+        """The same densities, under which ``count`` functions are to be averaged."""
+        return replace(
+            self,
+            averaging=lambda *at: (self.log_density(*at), functions(*at)),
+            function_count=count,
+        )
+
+    def cut(self) -> Self:
+        """The densities, each times its one function to be averaged."""
+
+        def log_density(points: Array, which: Indices) -> Array:
+            log, (inside,) = self.with_functions(points, which)
+            return log + np.log(inside) if self.is_margin else np.where(inside, log, -np.inf)
+
+        return replace(self.without_means(), log_density=log_density, gradient=None)
+
+    def without_means(self) -> Self:
+        """The densities alone."""
+        return replace(self, averaging=None, function_count=0)
 
     def select(self, problems: Indices) -> Self:
         """The batch whose problem ``i`` is this one's ``problems[i]``."""
@@ -129,7 +152,7 @@ class Target:
             self,
             log_density=lambda points, which: self.log_density(points, problems[which]),
             gradient=gradient and (lambda points, which: gradient(points, problems[which])),
-            averaging=averaging and (lambda at, which, of: averaging(at, problems[which], of)),
+            averaging=averaging and (lambda points, which: averaging(points, problems[which])),
         )
 
     def within(self, frames: "Frames") -> Self:

@@ -18,6 +18,11 @@ def normalised(log_weights: Array, axis: int = -1) -> Array:
     return weights
 
 
+def weighted_means(values: Array, log_weights: Array) -> Array:
+    """The means of (M, ..., K) values; M may be 0, which costs nothing."""
+    return np.vecdot(values, normalised(log_weights)) if len(values) else values[..., 0]
+
+
 def effective_size(log_weights: Array) -> Array:
     """Kish's effective sample size; 0 where all weights are zero."""
     weights = np.exp(log_weights - _top(log_weights, -1))

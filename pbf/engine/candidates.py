@@ -68,6 +68,10 @@ class Candidate:
         kernel = kernel.with_data(self.data) if self.data else kernel
         return kernel if self.view is None else kernel.observing(self.view)
 
+    def is_part_of(self, whole: "Candidate") -> bool:
+        """Whether it restricts that model by inequalities alone."""
+        return self.text is not None and self.base is whole.base and not self.summary.has_equality
+
     def on_design(self, imaginary: Mapping[str, Any]) -> Kernel:
         """The kernel whose rows are those of another design."""
         key = pickle.dumps({name: np.asarray(value) for name, value in imaginary.items()})

@@ -54,11 +54,11 @@ def eeibf(study: Study) -> Factors:
     plan = Imagination.of(study, Cohort.of(study, candidates))
     seeds, variance = study.seeds.child("eeibf"), study.tolerance / 4
     plain = Expectation(plan, pivot, estimate, seeds, variance, np.ones(1)).with_clouds()
-    parts = [row for row, each in enumerate(candidates) if is_part(each, candidates[pivot])]
+    parts = [row for row, each in enumerate(candidates) if each.is_part_of(candidates[pivot])]
     while True:
         plain = replace(plain, parts=tuple(parts))
-        (pilot,) = study.run_batches([partial(plain.batch, 0, FIRST_BATCH)])
-        shares = np.exp(log_mean(pilot.log))
+        (trial,) = study.run_batches([partial(plain.trial, 0, FIRST_BATCH)])
+        shares = np.exp(log_mean(trial.terms.log))
         walled = [each.kernel.prior.has_walls for each in candidates]
         common = [row for row in parts if shares[row] > _RARE / (10 if walled[row] else 1)]
         if common == parts:
@@ -66,6 +66,10 @@ def eeibf(study: Study) -> Factors:
         parts = common
         apart = [each for row, each in enumerate(candidates) if row not in parts]
         require_training(study, apart, "eeibf", imaginary)
+    pilot = trial.terms
+    if (refitted := plain.refitted(trial)) is not plain:
+        plain = refitted
+        (pilot,) = study.run_batches([partial(plain.batch, 1, FIRST_BATCH)])
     expectation = plain.anchored(pilot)
     if plan.growth is not None and candidates[0].kernel.observations.size < _CHEAP_ROWS:
         integrals = study.integrals(FIT_SHARE / 3)
@@ -73,7 +77,7 @@ def eeibf(study: Study) -> Factors:
     correction, terms = accumulate(
         study,
         expectation.batch,
-        partial(_corrections, count=count, first_control=len(candidates)),
+        partial(_corrections, count=count, pivot=pivot, first_control=len(candidates)),
         Scores.largest_mcse,
         remaining(study, integrals),
         most_samples(dimensions, float(pilot.lengths.mean())),
@@ -95,10 +99,14 @@ def eeibf(study: Study) -> Factors:
     return Factors(integrals, correction, {"training_size": plan.size, "training": training})
 
 
-def _corrections(terms: Terms, count: int, first_control: int) -> Scores:
-    """`reciprocal_means`, less the error that the control variates, of mean 1, account for."""
+def _corrections(terms: Terms, count: int, pivot: int, first_control: int) -> Scores:
+    """`reciprocal_means`, less the error that the control variates, of mean 1, account for.
+
+    The pivot's own terms, which are the samples' weights, are one of those.
+    """
     means, influence = terms.log_means()
-    errors, controls = means[first_control:], influence[first_control:]
+    rows = [pivot, *range(first_control, len(means))]
+    errors, controls = means[rows], influence[rows]
     # One whose mean is plainly not 1 has another support than the samples', and is no control.
     valid = np.abs(errors) < 5 * np.linalg.norm(controls, axis=1)
     if not valid.any():
@@ -110,12 +118,9 @@ def _corrections(terms: Terms, count: int, first_control: int) -> Scores:
     )
 
 
-def is_part(candidate: Candidate, whole: Candidate) -> bool:
-    """Whether a candidate restricts the whole model by inequalities alone."""
-    restricts = candidate.text is not None and candidate.base is whole.base
-    return restricts and not candidate.summary.has_equality
-
-
 def integrated(candidates: Sequence[Candidate], whole: Candidate) -> list[Candidate]:
     """The models whose imaginary samples need integrals of their own, the whole one first."""
-    return [whole, *(each for each in candidates if each is not whole and not is_part(each, whole))]
+    return [
+        whole,
+        *(each for each in candidates if each is not whole and not each.is_part_of(whole)),
+    ]

@@ -1,7 +1,6 @@
 """All the hypotheses of a comparison facing the same training samples."""
 
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -10,7 +9,7 @@ import numpy as np
 
 from pbf.engine.candidates import Candidate
 from pbf.engine.study import Study
-from pbf.errors import ImproperPosteriorError, UnsupportedModelError
+from pbf.errors import PbfError, UnsupportedModelError
 from pbf.kernel.data import Indices, Mask, Observations, Samples
 from pbf.kernel.outcomes import classes
 from pbf.samplers.peaks import Outcome
@@ -40,11 +39,22 @@ class Cohort:
         fits, orders = study.fits(candidates, share), study.alignment(candidates)
         trainers, whole = tuple(map(Trainer.of, candidates, fits, orders)), study.encompassing
         walled = [t for t in trainers if t.candidate.text and t.kernel.prior.has_walls]
-        if walled and whole is not None and whole not in candidates:
-            with suppress(ImproperPosteriorError):
-                stand_in = Trainer.of(whole, study.fits([whole], 1.0)[0], walled[0].order)
-                return cls(trainers, stand_ins=(stand_in,))
-        return cls(trainers)
+        if whole is None or not (walled or any(_is_cornered(each, whole) for each in trainers)):
+            return cls(trainers)
+        try:
+            (fit,) = study.fits([whole], 1.0)
+        except PbfError:
+            # The whole model may be improper or too hard where each of its parts is not.
+            return cls(trainers)
+        if fit.symmetry is None and fit.lead == np.inf:
+            guide = Trainer.of(whole, fit, None)
+            trainers = tuple(
+                replace(each, whole=guide) if _is_cornered(each, whole) else each
+                for each in trainers
+            )
+        if not walled or whole in candidates:
+            return cls(trainers)
+        return cls(trainers, stand_ins=(Trainer.of(whole, fit, walled[0].order),))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Cohort, (self.trainers, self.deciders, self.stand_ins)
@@ -150,3 +160,9 @@ class Cohort:
                 tied = peaks.outcome == Outcome.SPIKE
                 usable = tied | (is_finite(peaks) & judge.proper(samples[first], peaks, len(first)))
         return usable[kind]
+
+
+def _is_cornered(trainer: Trainer, whole: Candidate) -> bool:
+    """Whether inequalities make a part's posteriors too unlike each other to share a proposal."""
+    prior = trainer.kernel.prior
+    return trainer.candidate.is_part_of(whole) and (prior.has_walls or prior.dimension > 2)

@@ -1,22 +1,21 @@
 """Imaginary samples as if from one estimate, drawn also where the rare ones that matter lie.
 
 Under a large effect, the samples that favour a hypothesis are too rare to be simulated at the
-estimate; *anchors* on the way to that hypothesis supply them. With an unknown scale, a sample that
-an equality happens to fit closely has an unbounded factor, and the plain average has no finite
-variance; a *cloud* of that hypothesis's parameters, down to tiny scales, supplies those.
+estimate; *anchors* on the way to that hypothesis supply them. `Cloud`s supply the samples that an
+equality fits closely.
 """
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from pbf.engine.options import Seeds
-from pbf.kernel.data import Array, Samples
+from pbf.kernel.data import Array, Indices, Samples
 from pbf.kernel.kernel import Values
-from pbf.samplers.frames import Frames
 from pbf.samplers.weights import effective_size, log_mean, normalised, pick
+from pbf.training.clouds import Cloud, PlacedCloud
 from pbf.training.imaginary import Imagination
 from pbf.training.marginals import marginals
 from pbf.training.terms import FIRST_BATCH, Terms, replicates_of
@@ -27,40 +26,21 @@ MOST_ZOOMS = 8
 # With a smaller effective share of the samples, a hypothesis gets anchors.
 _EFFICIENT = 0.2
 _PLAIN_SHARE = 0.25
-_CLOUD_SHARE = 0.25
-# The deviation of a cloud in the log of a scale.
-_CLOUD_DEPTH = 2.0
+# The clouds' share of the samples, and the range within which it follows their usefulness.
+_CLOUD_SHARE, _CLOUD_SHARES = 0.35, (0.2, 0.6)
 _CONTROL_STEP = 0.15
 
 
-@dataclass(frozen=True)
-class Cloud:
-    """A normal distribution over the coordinates of the hypothesis in ``row``."""
+class Trial(NamedTuple):
+    """A batch of terms, with where its samples came from.
 
-    row: int
-    trainer: Trainer
-    frame: Frames
+    ``owners`` (P, J) is each source's responsibility for each sample, and ``made`` has for each
+    cloud the samples that it made, and its (d, P) points.
+    """
 
-    @classmethod
-    def of(cls, row: int, trainer: Trainer, size: int) -> Self:
-        """As wide as the posterior of a sample of that size, and wider in its scales."""
-        frame = trainer.frame_for(size)
-        stretch = np.where(trainer.kernel.prior.bounded, _CLOUD_DEPTH / frame.deviations, 1)
-        return cls(row, trainer, Frames(frame.centre, frame.basis * stretch[:, :, None]))
-
-    def draw(self, count: int, like: Values, rng: np.random.Generator) -> Values:
-        """Values of the parameters that ``like`` names, one for each of ``count`` samples."""
-        points = self.frame.place(rng.standard_normal((self.frame.basis.shape[2], count)))
-        values = self.trainer.kernel.values(points.transpose(2, 1, 0))
-        return self.trainer.kernel.prior.named(values, list(like))
-
-    def over_prior(self, points: Array) -> Array:
-        """(1, P, K) Its density over the prior's. A posterior mean of that, times the marginal
-        likelihood, is the density of the samples that the cloud makes."""
-        log_prior = self.trainer.kernel.prior.evaluate(points.transpose(1, 0, 2))[1]
-        squares = np.square(self.frame.standardise(points)).sum(axis=1)
-        log = -(squares + points.shape[1] * np.log(2 * np.pi)) / 2 - self.frame.log_volume
-        return np.nan_to_num(np.exp(log - log_prior), posinf=0)[None]
+    terms: Terms
+    owners: Array
+    made: list[tuple[Indices, Array]]
 
 
 @dataclass(frozen=True)
@@ -79,12 +59,13 @@ class Expectation:
     shares: Array
     parts: tuple[int, ...] = ()
     clouds: tuple[Cloud, ...] = ()
+    cloud_share: float = _CLOUD_SHARE
 
     @property
     def sources(self) -> Array:
         """The share of the samples that each anchor, and then each cloud, makes."""
         count = len(self.clouds)
-        clouds = np.full(count, _CLOUD_SHARE / max(count, 1))
+        clouds = np.full(count, self.cloud_share / max(count, 1))
         return np.concatenate([self.shares * (1 - clouds.sum()), clouds])
 
     def with_clouds(self) -> Self:
@@ -99,20 +80,38 @@ class Expectation:
         ]
         return self if self.plan.cohort.data.coarse else replace(self, clouds=tuple(clouds))
 
+    def refitted(self, pilot: Trial) -> Self:
+        """The expectation with its clouds where the pilot found the largest terms, if they
+        were uneven."""
+        logs = pilot.terms.log[[cloud.row for cloud in self.clouds]]
+        if (effective_size(logs) > 2 * _EFFICIENT * len(pilot.terms)).all():
+            return self
+        clouds = [
+            cloud.refitted(points, log[own])
+            for cloud, log, (own, points) in zip(self.clouds, logs, pilot.made, strict=True)
+        ]
+        usefulness = normalised(logs) @ pilot.owners
+        share = np.clip(usefulness[:, len(self.shares) :].sum(axis=1).mean(), *_CLOUD_SHARES)
+        return replace(self, clouds=tuple(clouds), cloud_share=float(share))
+
     def anchored(self, pilot: Terms) -> Self:
         """The expectation with anchors for each hypothesis whose terms are too uneven."""
         trainers = self.plan.cohort.trainers
         uneven = np.flatnonzero(
             effective_size(pilot.log[: len(trainers)]) < _EFFICIENT * len(pilot)
         ).tolist()
-        ends = {row: end for row in uneven if (end := _as_pivot(trainers[row], self.anchors))}
+        frames = {row: trainers[row].frame for row in uneven}
+        # The largest terms lie towards a cloud's small scales, not those of the hypothesis's fit.
+        frames |= {cloud.row: cloud.frame for cloud in self.clouds}
+        ends = {row: _as_pivot(trainers[row], frames[row].centre, self.anchors) for row in uneven}
+        ends = {row: end for row, end in ends.items() if end}
         if not ends:
             return self
         spans = dict.fromkeys(ends, (0.0, 1.0))
         for zoom in range(MOST_ZOOMS):
             steps = {row: np.linspace(*span, ANCHORS) for row, span in spans.items()}
             trial = self._along(ends, steps)
-            terms, owners = trial._batch(("zoom", zoom), FIRST_BATCH * (1 + len(ends) // 4))
+            terms, owners, _ = trial.trial(("zoom", zoom), FIRST_BATCH * (1 + len(ends) // 4))
             usefulness = normalised(terms.log) @ owners
             narrower = {}
             for place, row in enumerate(ends):
@@ -130,11 +129,15 @@ class Expectation:
 
     def batch(self, number: object, count: int) -> Terms:
         """Each hypothesis's marginal likelihood over the pivot's, times the samples' weights."""
-        return self._batch(number, count)[0]
+        return self.trial(number, count).terms
 
     @property
     def _whole(self) -> Trainer:
         return self.plan.cohort.trainers[self.pivot]
+
+    @property
+    def _estimate(self) -> Values:
+        return {name: value[..., :1] for name, value in self.anchors.items()}
 
     def _along(self, ends: dict[int, Values], steps: dict[int, Array]) -> Self:
         anchors = {
@@ -146,30 +149,41 @@ class Expectation:
         count = 1 + ANCHORS * len(ends)
         return replace(self, anchors=anchors, shares=np.full(count, 1 / count))
 
-    def _values(self, uniforms: Array, rng: np.random.Generator) -> Values:
-        source, last = pick(self.sources[None], uniforms[None])[0], len(self.shares) - 1
+    def _values(
+        self, uniforms: Array, placed: list[PlacedCloud], rng: np.random.Generator
+    ) -> tuple[Values, list[tuple[Indices, Array]]]:
+        """The parameters of each sample, and `Trial.made`."""
+        shares, last, made = self.sources, len(self.shares) - 1, []
+        source = pick(shares[None], uniforms[None])[0]
         values = {n: v[..., 0, np.minimum(source, last), None] for n, v in self.anchors.items()}
-        for number, cloud in enumerate(self.clouds, start=last + 1):
-            if (own := np.flatnonzero(source == number)).size:
-                for name, value in cloud.draw(len(own), values, rng).items():
-                    values[name][..., own, :] = value
-        return values
+        for number, cloud in enumerate(placed, start=last + 1):
+            own = np.flatnonzero(source == number)
+            points = cloud.draw(own, (uniforms[own] - shares[:number].sum()) / shares[number], rng)
+            made.append((own, points))
+            for name, value in (cloud.values(points, values) if own.size else {}).items():
+                values[name][..., own, :] = value
+        return values, made
 
     def _log_controls(self, samples: Samples) -> Array:
         """(2 d, P) Likelihood ratios of points near the estimate, whose means are exactly 1."""
-        kernel, estimate = self._whole.kernel, {n: v[..., :1] for n, v in self.anchors.items()}
+        kernel, estimate = self._whole.kernel, self._estimate
         steps = _CONTROL_STEP * self._whole.frame_for(self.plan.size).basis[0]
         points = kernel.prior.unconstrain(estimate)[:, 0] + np.hstack([steps, -steps])
         near = kernel.log_likelihood(kernel.values(points[None]), samples)
         return (near - kernel.log_likelihood(estimate, samples)).T
 
-    def _batch(self, number: object, count: int) -> tuple[Terms, Array]:
-        """`batch`, and (P, J) each source's responsibility for each sample."""
+    def trial(self, number: object, count: int) -> Trial:
+        """`batch`, and where its samples came from."""
         rng, cohort, whole = self.seeds.rng(number, len(self.shares)), self.plan.cohort, self._whole
         uniforms = self.plan.uniforms(count, rng)
-        samples = self.plan.draw(whole, self._values(uniforms[0], rng), uniforms[1:], rng)
+        rows = self.plan.rows(uniforms[1:], rng)
+        placed = [cloud.on_rows(rows, whole, self._estimate, rng) for cloud in self.clouds]
+        values, made = self._values(uniforms[0], placed, rng)
+        samples = self.plan.draw(whole, values, uniforms[1:], rng, rows)
         apart = [row for row in range(len(cohort.trainers)) if row not in (self.pivot, *self.parts)]
-        means = {apart.index(cloud.row): cloud.over_prior for cloud in self.clouds}
+        means = {
+            apart.index(c.row): own.over_prior for c, own in zip(self.clouds, placed, strict=True)
+        }
         if self.parts:
             means[len(apart)] = partial(whole.satisfies, [cohort.trainers[r] for r in self.parts])
         trainers = [*(cohort.trainers[row] for row in apart), whole]
@@ -187,17 +201,18 @@ class Expectation:
         if self.plan.growth is not None:
             terms = terms.beside(self._log_controls(samples[kept]))
         if len(self.sources) == 1:
-            return terms, np.ones((len(kept), 1))
+            return Trial(terms, np.ones((len(kept), 1)), [])
         log_anchors = whole.kernel.log_likelihood(self.anchors, samples[kept])
         log_joint = np.hstack([np.fmax(log_anchors, -np.inf), log_clouds]) + np.log(self.sources)
         log_weights = log_anchors[:, 0] - log_mean(log_joint) - np.log(len(self.sources))
-        return replace(terms, log=terms.log + log_weights), normalised(log_joint)
+        made = [(np.flatnonzero(np.isin(kept, own)), at[:, np.isin(own, kept)]) for own, at in made]
+        return Trial(replace(terms, log=terms.log + log_weights), normalised(log_joint), made)
 
 
-def _as_pivot(trainer: Trainer, like: Values) -> Values | None:
-    """A hypothesis's posterior mode in the encompassing model's parameters, if it has them all."""
+def _as_pivot(trainer: Trainer, point: Array, like: Values) -> Values:
+    """A hypothesis's (1, d) point in the encompassing model's parameters, if it has them all."""
     if not set(like) <= set(trainer.candidate.model.named_vars):
-        return None
-    values = trainer.kernel.values(trainer.frame.centre[:, :, None])
+        return {}
+    values = trainer.kernel.values(point[:, :, None])
     named = trainer.kernel.prior.named(values, list(like))
-    return named if all(named[name].shape == like[name].shape for name in like) else None
+    return named if all(named[name].shape == like[name].shape for name in like) else {}

@@ -6,6 +6,7 @@ one whose rank is uniform has exactly the distribution of any other.
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -30,6 +31,7 @@ _MOST_TRIES_EACH = 128
 # Averages over larger samples of groups vary too much to be worth the wait.
 MOST_COVERED = 13
 _FEWEST_PROPER = 0.005
+_RANKED_ENTRIES = 4
 
 
 @dataclass(frozen=True)
@@ -96,43 +98,46 @@ class Imagination:
             else np.vstack([points[self.size], points[: self.size], points[self.size + 1 :]])
         )
 
+    def rows(self, uniforms: Array, rng: np.random.Generator) -> Indices:
+        """(P, size) The rows that the samples start with."""
+        n, choices = self.cohort.data.rows, uniforms[self.size :]
+        if self.whole:
+            return np.tile(np.arange(n), (uniforms.shape[1], 1))
+        if self.covering:
+            return self._by_design[covering_rows(choices, np.bincount(self.cohort.design), rng)]
+        return self._by_design[distinct_rows(choices, n)]
+
     def draw(
-        self, trainer: Trainer, values: Values, uniforms: Array, rng: np.random.Generator
+        self,
+        trainer: Trainer,
+        values: Values,
+        uniforms: Array,
+        rng: np.random.Generator,
+        rows: Indices | None = None,
     ) -> Samples:
         """Samples from the trainer's likelihood at ``values``, one set of them for each."""
-        kernel, count, n = trainer.kernel, uniforms.shape[1], self.cohort.data.rows
-        by_design = (
-            np.argsort(self.cohort.design, kind="stable")
-            if self.cohort.design.any()
-            else np.arange(n)
-        )
-        rows = np.tile(np.arange(n), (count, 1))[:, : self.size] if self.whole else None
-        if rows is None:
-            choices, groups = uniforms[self.size :], np.bincount(self.cohort.design)
-            ranks = (
-                covering_rows(choices, groups, rng) if self.covering else distinct_rows(choices, n)
-            )
-            rows = by_design[ranks]
+        kernel, rows = trainer.kernel, self.rows(uniforms, rng) if rows is None else rows
         entries = self.size * self.cohort.data.values.shape[1]
         outcomes = kernel.simulate(
             values, rows, rng, int(np.clip(256 // entries // self.tries, 1, 128))
         )
-        places = (uniforms[: self.size].T * outcomes.shape[3]).astype(np.intp)[:, :, None, None]
-        # A vector is ranked by its first entry.
-        chosen = np.take_along_axis(np.argsort(outcomes[:, :, :1], axis=3), places, axis=3)
-        first = Samples(rows, np.take_along_axis(outcomes, chosen, axis=3)[..., 0])
+        first = Samples(rows, at_ranks(outcomes, uniforms[: self.size].T[:, :, None, None])[..., 0])
         if self.growth is None:
             return first
-        shuffles = Shuffles(ranks, n, rng)
+        shuffles = Shuffles(rows, self.cohort.data.rows, rng)
 
         def extend(start: int, stop: int) -> Samples:
-            more = by_design[shuffles(start, stop)]
+            more = shuffles(start, stop)
             simulated = kernel.simulate(values, more, rng)[..., 0].copy()
             if not start:
                 simulated[:, : self.size] = first.values
             return Samples(more, simulated)
 
         return self.growth.grown(extend)
+
+    @cached_property
+    def _by_design(self) -> Indices:
+        return np.argsort(self.cohort.design, kind="stable")
 
     def check(self, terms: Terms, name: str) -> None:
         """Raise if samples were left out for any reason but their design."""
@@ -155,6 +160,24 @@ def is_usable(cohort: Cohort, samples: Samples) -> Mask:
     usable = cohort.usable_designs(samples)
     usable[usable] = cohort.proper(samples[usable])
     return usable
+
+
+def at_ranks(outcomes: Array, shares: Array) -> Array:
+    """Of (P, m, width, R) outcomes, those at the (P|1, m|1, 1, K) shares of their order."""
+    places = (shares * outcomes.shape[3]).astype(np.intp)
+    return np.take_along_axis(outcomes, np.take_along_axis(_in_order(outcomes), places, 3), 3)
+
+
+def _in_order(outcomes: Array) -> Indices:
+    """(P, m, 1, R) The order of (P, m, width, R) outcomes; of vectors, along a Z-shaped curve."""
+    order = np.argsort(outcomes[:, :, :_RANKED_ENTRIES], axis=3)
+    _, _, width, count = order.shape
+    if width == 1:
+        return order
+    ranks, bits = np.argsort(order, axis=3), np.arange(count.bit_length())
+    spaced = (np.arange(count)[:, None] >> bits & 1) @ (1 << width * bits)
+    keys = spaced[ranks] << np.arange(width)[::-1, None]
+    return np.argsort(keys.sum(axis=2, keepdims=True), axis=3)
 
 
 def _growth(plan: Imagination, values: Values, rng: np.random.Generator) -> Growth:

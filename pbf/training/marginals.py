@@ -63,7 +63,7 @@ def marginals(
     for trainer, (then, peaks) in zip(trainers, placed[len(others) :], strict=True):
         # More coordinates make points dearer, while the noise still averages out.
         noise = variance * min(max(trainer.kernel.prior.dimension / 2.5, 1) ** 1.5, 6)
-        functions = (means or {}).get(len(logs))
+        functions = _of_kept(means[len(logs)], kept) if means and len(logs) in means else None
         done = trainer.integrate(
             proper, peaks[np.isin(then, kept)], noise, replicate, rng, functions
         )
@@ -82,6 +82,10 @@ def marginals(
     logs += [log for log, _ in extras]
     variances += [variance for _, variance in extras]
     return Terms(np.array(logs), np.array(variances), replicate, proper.lengths, len(samples)), kept
+
+
+def _of_kept(functions: Functions, kept: Indices) -> Functions:
+    return lambda points, which: functions(points, kept[which])
 
 
 def _among(trainer: Trainer, trainers: Sequence[Trainer]) -> bool:

@@ -10,9 +10,7 @@ from pbf.engine.study import Study
 from pbf.errors import UnsupportedModelError
 from pbf.kernel.data import Samples
 from pbf.samplers import routes
-from pbf.samplers.integral import Integral
-from pbf.training.cohort import FIT_SHARE
-from pbf.training.trainer import Trainer
+from pbf.training.cohort import FIT_SHARE, Cohort
 
 _TRIED, _COMPARED = 64, 3
 
@@ -38,7 +36,7 @@ def obstacle_to_training(
     for candidate, fit in zip(candidates, study.fits(candidates, FIT_SHARE), strict=True):
         if fit.symmetry is not None:
             return f"the labels of {candidate.name!r} can be exchanged"
-        if fit.lead < np.inf and _batches_miss_modes(study, candidate, fit):
+        if fit.lead < np.inf and _batches_miss_modes(study, candidate):
             return f"the posteriors of {candidate.name!r} have several modes"
     return None
 
@@ -56,14 +54,14 @@ def obstacle_to_rows(study: Study, candidates: Sequence[Candidate], imaginary: b
     return None
 
 
-def _batches_miss_modes(study: Study, candidate: Candidate, fit: Integral) -> bool:
+def _batches_miss_modes(study: Study, candidate: Candidate) -> bool:
     """Whether small samples' integrals by the batch differ from those that search for modes.
 
     They agree where the modes come from gaps in the data, or from the corners of a hypothesis.
     """
 
     def differ() -> bool:
-        trainer, rng = Trainer.of(candidate, fit, None), study.seeds.rng("modes")
+        (trainer,), rng = Cohort.of(study, [candidate]).trainers, study.seeds.rng("modes")
         kernel, rows = trainer.kernel, candidate.kernel.observations.rows
         for size in range(max(int(kernel.prior.improper.sum()), 1), min(rows, 30)):
             samples = Samples(
@@ -72,6 +70,10 @@ def _batches_miss_modes(study: Study, candidate: Candidate, fit: Integral) -> bo
             peaks = trainer.settle(samples)
             proper = np.flatnonzero(trainer.proper(samples, peaks) & peaks.found)
             if len(proper) >= _COMPARED:
+                if trainer.whole:
+                    # What is counted within a model that has one mode can miss none.
+                    counted = trainer.as_part(samples[proper], 1e-2, proper, rng)
+                    proper = proper[np.isinf(counted.variance)]
                 quick = trainer.integrate(samples[proper], peaks[proper], 1e-3, proper, rng).log
                 kernels = (kernel.observing(samples[row : row + 1]) for row in proper[:_COMPARED])
                 return any(

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -14,6 +15,7 @@ from pbf.errors import UnsupportedModelError
 from pbf.kernel.data import Array, Indices, Samples
 from pbf.results.scores import Scores
 from pbf.samplers.points import REPLICATES, sobol
+from pbf.samplers.pools import SHARERS
 from pbf.training.cohort import Cohort
 from pbf.training.growth import Growth
 from pbf.training.marginals import marginals
@@ -22,9 +24,9 @@ from pbf.training.size import Minimal
 from pbf.training.terms import (
     BATCH,
     FIRST_BATCH,
-    MOST_TRIED,
     Terms,
     accumulate,
+    batch_count,
     most_samples,
     next_batches,
     replicates_of,
@@ -63,12 +65,13 @@ class Subsets:
     variance: float
     grow: bool = False
     tries: int = 1
+    sharers: int = 1
 
     def ranked(self, start: int, stop: int) -> Terms:
-        """The subsets with these ranks, whose errors are independent."""
+        """The subsets with these ranks; each one's error is independent of all but its sharers'."""
         samples = Samples(self.pool[subsets(len(self.pool), self.size, start, stop)])
-        each = np.arange(len(samples))
-        return self._terms(samples, each, self.seeds.rng("ranked", start, self.variance))
+        streams = np.arange(len(samples)) * (self.sharers == 1)
+        return self._terms(samples, streams, self.seeds.rng("ranked", start, self.variance))
 
     def random(self, number: int, count: int) -> Terms:
         """About ``count`` proper samples at random."""
@@ -113,17 +116,21 @@ class RealSamples:
         if not self.complete:
             proper = self.population * len(self.terms) / self.terms.tried
             finite = not self.source.grow and proper < 2 * self.most
+            needed = len(self.terms) * (statistic(self.terms).largest_mcse() / wanted) ** 2
+            # Random samples are wasted if all the subsets have to be taken in the end.
+            worthwhile = proper / 2 if needed < proper / 2 else 0
             scores, self.terms = accumulate(
                 self.study,
                 self.source.random,
                 statistic,
                 Scores.largest_mcse,
                 wanted,
-                proper / 4 if finite else self.most,
+                worthwhile if finite else self.most,
                 self.terms,
             )
             if scores.largest_mcse() <= wanted or not finite:
                 return scores
+            self.source = replace(self.source, sharers=SHARERS if proper > ALWAYS_ALL else 1)
             self.complete, self.terms = True, self._all(self.source.variance)
         while True:
             scores, variance = self._with_noise(statistic), self.source.variance
@@ -146,9 +153,10 @@ class RealSamples:
 
     def _all(self, variance: float) -> Terms:
         self.source = replace(self.source, variance=variance)
-        step = min(BATCH * self.source.tries, MOST_TRIED)
-        spans = [(at, min(at + step, self.population)) for at in range(0, self.population, step)]
-        tasks = [partial(self.source.ranked, *span) for span in spans]
+        tries = 2 * self.source.tries
+        count = 1 if self.population <= BATCH else batch_count(self.population / tries, tries)
+        ends = np.linspace(0, self.population, count + 1).astype(int).tolist()
+        tasks = [partial(self.source.ranked, *span) for span in pairwise(ends)]
         return Terms.joined(self.study.run_batches(tasks))
 
     def _first(self) -> Terms:
@@ -178,10 +186,12 @@ class RealSamples:
             statistic(replace(twice, log=terms.log + noise * rng.standard_normal(noise.shape)))
             for _ in range(2 * REPLICATES)
         ]
-        shared = _moves([each.log for each in shaken], centre.log).T
+        # At worst, samples that share their points err as one.
+        margin = np.sqrt(self.source.sharers)
+        shared = margin * _moves([each.log for each in shaken], centre.log).T
         if centre.pairwise is None:
             return Scores(centre.log, np.zeros_like(centre.log), shared)
-        moves = _moves([each.pairwise for each in shaken], centre.pairwise)
+        moves = margin * _moves([each.pairwise for each in shaken], centre.pairwise)
         return Scores.of_pairs(centre.pairwise, np.square(moves).sum(axis=0))
 
 

@@ -112,9 +112,13 @@ def next_batches(
     if mcse <= wanted or drawn >= most:
         return []
     more = min(drawn * np.clip(1.05 * (mcse / wanted) ** 2 - 1, 0.25, 9), most - drawn)
-    # An even number of equal batches keeps two cores busy.
-    count = 2 * int(np.ceil(more / min(2.5 * BATCH, MOST_TRIED / tries) / 2))
+    count = batch_count(more, tries)
     return [512 * int(np.ceil(more / count / 512))] * count
+
+
+def batch_count(samples: float, tries: float) -> int:
+    """Into how many equal batches to split so many samples; an even number keeps two cores busy."""
+    return 2 * int(np.ceil(samples / min(2.5 * BATCH, MOST_TRIED / tries) / 2))
 
 
 def accumulate(

@@ -1,8 +1,8 @@
 """One hypothesis's posteriors on batches of training samples: are they proper, and their mass."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -11,10 +11,11 @@ from pbf.engine.candidates import Candidate
 from pbf.kernel.data import Array, Indices, Mask, Samples
 from pbf.kernel.kernel import Kernel
 from pbf.samplers import settling
-from pbf.samplers.batch import Integrals, integrate_batch
+from pbf.samplers.batch import integrate_batch
 from pbf.samplers.frames import Frames
 from pbf.samplers.integral import Integral
 from pbf.samplers.peaks import Peaks
+from pbf.samplers.pools import Integrals
 from pbf.samplers.target import Functions
 
 TAIL_PILOTS = 24
@@ -25,12 +26,14 @@ class Trainer:
     """A hypothesis, and its full posterior's frame, from which training posteriors are found.
 
     ``order`` puts its rows in the comparison's order; ``imaginary`` is another design for them.
+    ``whole`` is the model that it restricts, if that one's posteriors are the simpler to sample.
     """
 
     candidate: Candidate
     frame: Frames
     order: Indices | None = None
     imaginary: dict | None = None
+    whole: Self | None = None
 
     @classmethod
     def of(cls, candidate: Candidate, fit: Integral, order: Indices | None) -> Self:
@@ -48,7 +51,7 @@ class Trainer:
 
     def __reduce__(self) -> tuple:
         # A kernel cannot be pickled; a worker compiles its own, once.
-        return type(self), (self.candidate, self.frame, self.order, self.imaginary)
+        return type(self), (self.candidate, self.frame, self.order, self.imaginary, self.whole)
 
     @property
     def needs_training(self) -> bool:
@@ -90,18 +93,44 @@ class Trainer:
         """The marginal likelihood of each proper sample, with the prior as written."""
         found = np.flatnonzero(peaks.found)
         log, variances = peaks.height.copy(), np.zeros(len(samples))
-        count = len(functions(self.frame.centre[:, :, None])) if functions else 0
+        count = len(functions(self.frame.centre[:, :, None], np.zeros(1, int))) if functions else 0
         means = np.zeros((count, len(samples)))
+        if self.whole and found.size and not functions:
+            done = self.as_part(samples[found], variance, streams[found], rng)
+            log[found], variances[found] = done.log, done.variance
+            found = found[np.isinf(done.variance)]
         if self.kernel.prior.dimension and found.size:
-            target = self.kernel.target(samples[found])
+            target = self.kernel.target(samples)
+            target = (target.wanting_means(functions, count) if functions else target).select(found)
             necks = settling.has_necks(peaks)
             done = integrate_batch(
-                target, peaks.frames[found], variance, rng, streams[found], functions, necks=necks
+                target, peaks.frames[found], variance, rng, streams[found], necks=necks
             )
             log[found], variances[found], means[:, found] = done.log, done.variance, done.means
         return Integrals(log, variances, means)
 
-    def satisfies(self, parts: Sequence["Trainer"], points: Array) -> Array:
+    def satisfies(self, parts: Sequence["Trainer"], points: Array, _: Indices) -> Array:
         """(M, P, K) Whether points of this hypothesis lie in each of its restrictions."""
         values = self.kernel.values(points)
         return np.array([part.kernel.prior.allows(values) for part in parts])
+
+    @cached_property
+    def _whole(self) -> "Trainer":
+        assert self.whole is not None
+        return replace(self.whole, order=self.order, imaginary=self.imaginary)
+
+    def as_part(
+        self, samples: Samples, variance: float, streams: Indices, rng: np.random.Generator
+    ) -> Integrals:
+        """The integrals as parts of the whole model's, which has neither walls nor corners."""
+        whole, count = self._whole, len(samples)
+        result = Integrals(np.full(count, np.nan), np.full(count, np.inf), np.empty((0, count)))
+        peaks = whole.settle(samples)
+        found = np.flatnonzero(whole.proper(samples, peaks) & peaks.found)
+        if found.size and not settling.has_necks(peaks):
+            target = whole.kernel.target(samples).wanting_means(partial(whole.satisfies, [self]), 1)
+            done = integrate_batch(
+                target.select(found), peaks.frames[found], variance, rng, streams[found], part=True
+            )
+            result.log[found], result.variance[found] = done.log, done.variance
+        return result

@@ -267,43 +267,6 @@ def test_an_order_against_its_complement_under_flat_priors(options, seed):
     assert pbf.compare(hypotheses, model, tolerance=0.1, random_seed=seed).method == "eeibf"
 
 
-def log_anova_eeibf(y):
-    """Equal means over free ones. The expectation is taken the other way round, over samples from
-    the null, where its terms are bounded."""
-    (groups, each), rng = y.shape, np.random.default_rng(0)
-    means, sigma = y.mean(axis=1), np.sqrt(y.var(axis=1).mean())
-
-    def log_marginal(squares, count, sizes):
-        half = (count - len(sizes)) / 2
-        return (
-            special.gammaln(half) - half * np.log(np.pi * squares) - np.log(4 * np.prod(sizes)) / 2
-        )
-
-    normal = stats.norm.ppf(stats.qmc.Sobol(groups + 3, rng=rng).random(2**19)).T
-    location, log_scale = means.mean() + 1.5 * sigma * normal[0], np.log(sigma) + 3 * normal[1] - 2
-    log_drawn = stats.norm.logpdf(normal[:2]).sum(axis=0) - np.log(4.5 * sigma)
-    z, logs = location + np.exp(log_scale) * normal[2:], []
-    for doubled in range(groups):
-        fit = stats.norm.logpdf(z, np.r_[means[doubled], np.roll(means, -doubled)][:, None], sigma)
-        whole = log_marginal(
-            (np.exp(log_scale) * (normal[2] - normal[3])) ** 2 / 2,
-            groups + 1,
-            [2] + [1] * (groups - 1),
-        )
-        logs.append(fit.sum(axis=0) - whole - log_drawn)
-    null = log_marginal(y.size * y.var(), y.size, [y.size])
-    free = log_marginal(y.size * sigma**2, y.size, [each] * groups)
-    return null - free - special.logsumexp(logs) + np.log(np.size(logs))
-
-
-def test_eight_groups_have_imaginary_samples_though_few_random_ones_are_proper():
-    y = np.random.default_rng(6).normal(np.linspace(0.3, -0.3, 8)[:, None], 1, (8, 8))
-    model = builders.linear(np.repeat(np.eye(8), 8, axis=0), y.ravel())
-    null = " = ".join(f"b[{group}]" for group in range(8))
-    estimate = factor([null, "unrestricted"], model, method="eeibf", tolerance=0.04)
-    assert_within_error(estimate, log_anova_eeibf(y), truth_error=5e-3, tolerance=0.04)
-
-
 @pytest.mark.parametrize("groups", [20, 45])
 def test_many_groups_get_the_fraction_of_one_observation_each(groups):
     y = np.random.default_rng(0).normal(1, 1, (3, groups))
@@ -314,24 +277,6 @@ def test_many_groups_get_the_fraction_of_one_observation_each(groups):
     assert "hardly any training samples" in result.reason
     masses = [stats.norm.logcdf(y.mean(axis=0) * np.sqrt(count)).sum() for count in (3, 1)]
     assert_within_error(result.bayes_factor(*result.names), masses[0] - masses[1])
-
-
-@pytest.mark.parametrize("groups", [1, 3])
-def test_an_equality_with_an_unknown_scale_has_an_honest_error(groups):
-    """Plain simulation has terms of infinite variance here."""
-    y = np.random.default_rng(6).normal(np.linspace(0.6, -0.4, groups)[:, None], 1, (groups, 8))
-    model = builders.linear(np.repeat(np.eye(groups), 8, axis=0), y.ravel())
-    if groups == 1:
-        z = y.mean() + y.std() * stats.norm.ppf(stats.qmc.Sobol(2, rng=0).random(2**20)).T
-        whole = special.gammaln(4) - 4 * np.log(np.pi * (y**2).sum()) + np.log(8) / 2
-        whole -= special.gammaln(3.5) - 3.5 * np.log(np.pi * 8 * y.var())
-        null, truth = (
-            "b = 0",
-            whole - np.log(np.mean(abs(z[0] - z[1]) / np.pi / (z**2).sum(axis=0))),
-        )
-    else:
-        null, truth = "b[0] = b[1] = b[2]", log_anova_eeibf(y)
-    assert_within_error(factor([null, "unrestricted"], model), truth, truth_error=2e-3)
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -1,0 +1,121 @@
+"""Parameters of an equality hypothesis, at which to simulate the samples that it fits closely.
+
+With an unknown scale, such a sample has an unbounded factor, and the plain average has no finite
+variance. A cloud reaches down to tiny scales, and supplies them.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from scipy.special import ndtri
+
+from pbf.kernel.data import Array, Indices, Mask, Samples
+from pbf.kernel.kernel import Values
+from pbf.kernel.outcomes import classes
+from pbf.samplers.frames import Frames
+from pbf.samplers.peaks import climb
+from pbf.samplers.weights import effective_size, normalised
+from pbf.training.imaginary import at_ranks
+from pbf.training.trainer import Trainer
+
+# Deviations in the log of a scale: at first, and at least, as the terms fall slowly along it.
+_FIRST_DEPTH, _LEAST_DEPTH = 2.0, 1.5
+_FEWEST_TO_FIT = 8
+# Each row gets a few typical outcomes, out of so many.
+_TYPICAL, _SIMULATED = 3, 33
+_WIDER, _WIDEST = 1.15, 1e4
+
+
+@dataclass(frozen=True)
+class Cloud:
+    """A normal distribution over the coordinates of the hypothesis in ``row``."""
+
+    row: int
+    trainer: Trainer
+    frame: Frames
+
+    @classmethod
+    def of(cls, row: int, trainer: Trainer, size: int) -> Self:
+        """As wide as the posterior of a sample of that size, and wider in its scales."""
+        cloud = cls(row, trainer, trainer.frame_for(size))
+        return cloud._with_scales(cloud.frame.centre, _FIRST_DEPTH)
+
+    def refitted(self, points: Array, log_terms: Array) -> Self:
+        """The cloud with its scales where these (d, P) points of it made the largest terms."""
+        if effective_size(log_terms) < _FEWEST_TO_FIT:
+            return self
+        weights = normalised(log_terms)
+        centre = points @ weights
+        deviations = np.sqrt(np.square(points - centre[:, None]) @ weights)
+        return self._with_scales(centre, np.maximum(deviations, _LEAST_DEPTH))
+
+    def on_rows(
+        self, rows: Indices, source: Trainer, estimate: Values, rng: np.random.Generator
+    ) -> "PlacedCloud":
+        """The cloud for samples on (P, m) rows, which stand for the source's at its estimate.
+
+        Some designs say little about a location, and a cloud that was narrower than their
+        posteriors would leave them their unbounded terms. So each design has its own locations:
+        those that fit typical outcomes on it.
+        """
+        design, scales = source.kernel.observations.design, int(self._scales.sum())
+        kinds = classes([np.sort(design[rows], axis=1)], len(rows))
+        rows = rows[np.unique(kinds, return_index=True)[1]]
+        frames = self.frame[np.zeros(len(rows), dtype=np.intp)]
+        if not self._scales.all():
+            target = self.trainer.kernel.target(_typical(rows, source, estimate, rng), 1 / _TYPICAL)
+            centre = np.repeat(self.trainer.frame.centre, len(rows), axis=0)
+            start = Frames(centre, frames.basis[:, :, scales:])
+            fits = climb(target, start, latitude=_WIDEST, most_steps=8)
+            # No sample is proper on a design where the climb fails.
+            found, own = np.flatnonzero(fits.found), fits.frames[fits.found]
+            frames.centre[found] = np.where(self._scales, frames.centre[found], own.centre)
+            frames.basis[found, :, scales:] = _WIDER * own.basis
+        return PlacedCloud(self.trainer, frames, kinds)
+
+    @property
+    def _scales(self) -> Mask:
+        return self.trainer.kernel.prior.bounded
+
+    def _with_scales(self, centre: Array, deviations: Array | float) -> Self:
+        stretch = np.where(self._scales, deviations / self.frame.deviations, 1)
+        centre = np.where(self._scales, centre, self.frame.centre)
+        frame = Frames(centre, self.frame.basis * stretch[:, :, None])
+        return replace(self, frame=frame.triangular(np.argsort(~self._scales, kind="stable")))
+
+
+@dataclass(frozen=True)
+class PlacedCloud:
+    """A cloud with ``frames`` for each of the ``kinds`` (P,) of a batch's samples."""
+
+    trainer: Trainer
+    frames: Frames
+    kinds: Indices
+
+    def draw(self, which: Indices, uniforms: Array, rng: np.random.Generator) -> Array:
+        """(d, P) A point for each of these samples, whose first scale follows the uniforms."""
+        standard = rng.standard_normal((len(which), self.frames.basis.shape[2], 1))
+        standard[:, 0, 0] = ndtri(np.clip(uniforms, 1e-12, 1 - 1e-12))
+        return self.frames[self.kinds[which]].place(standard)[:, :, 0].T
+
+    def values(self, points: Array, like: Values) -> Values:
+        """The parameters that ``like`` names, at (d, P) points."""
+        kernel = self.trainer.kernel
+        return kernel.prior.named(kernel.values(points.T[:, :, None]), list(like))
+
+    def over_prior(self, points: Array, which: Indices) -> Array:
+        """(1, P, K) Its density over the prior's. A posterior mean of that, times the marginal
+        likelihood, is the density of the samples that the cloud makes."""
+        frames, own = self.frames, self.kinds[which]
+        log_prior = self.trainer.kernel.prior.evaluate(points.transpose(1, 0, 2))[1]
+        squares = np.square(frames.inverse[own] @ (points - frames.centre[own, :, None])).sum(1)
+        log = -(squares + points.shape[1] * np.log(2 * np.pi)) / 2 - frames.log_volume[own, None]
+        return np.nan_to_num(np.exp(log - log_prior), posinf=0)[None]
+
+
+def _typical(rows: Indices, source: Trainer, values: Values, rng: np.random.Generator) -> Samples:
+    """Each row a few times over, with outcomes spread evenly through its distribution."""
+    outcomes = source.kernel.simulate(values, rows, rng, _SIMULATED)
+    chosen = at_ranks(outcomes, (np.arange(_TYPICAL) + 0.5).reshape(1, 1, 1, -1) / _TYPICAL)
+    return Samples(rows.repeat(_TYPICAL, 1), chosen.mT.reshape(len(rows), -1, chosen.shape[2]))

@@ -1,0 +1,138 @@
+"""Weighing a batch of densities against one mixture, with standard points that they share."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pbf.samplers.fitting import moments, side_by_side
+from pbf.samplers.frames import Frames
+from pbf.samplers.mixture import Mixture
+from pbf.samplers.points import sobol
+from pbf.samplers.target import Array, Indices, Target
+from pbf.samplers.weights import effective_size, flattened, log_mean, weighted_means
+
+# Among few problems each error matters on its own, and needs more parts to be known.
+PARTS, PARTS_AMONG_FEW, FEW = 4, 32, 256
+MOST_POINTS = 2**15
+SHARERS = 8
+_SCREENING_SETS = 32
+_NUMBERS_AT_ONCE, _NUMBERS_IN_CACHE = 2**19, 2**15
+
+
+@dataclass(frozen=True)
+class Integrals:
+    """(P,) The logs of unbiased estimates, and their relative variances; inf where unsound.
+
+    ``means`` (M, P) are the means, under each density, of its `Target.averaging` functions.
+    """
+
+    log: Array
+    variance: Array
+    means: Array
+
+
+def screen(
+    target: Target,
+    frames: Frames,
+    mixture: Mixture,
+    size: int,
+    limit: float,
+    rng: np.random.Generator,
+) -> tuple[Array, Frames]:
+    """Each problem's relative variance of weights, and frames in which that should be less."""
+    count, d = frames.centre.shape
+    standard, log_proposal = _pool(mixture, size, 1, min(count, _SCREENING_SETS), rng)
+    own = moments(
+        side_by_side(standard)[None], np.full((1, log_proposal.size), 1 / log_proposal.size)
+    )
+    excess, centre, basis = np.empty(count), frames.centre.copy(), frames.basis.copy()
+    for which in _chunks(count, d * size):
+        drawn = which % len(standard)
+        log_weights = target(frames[which].place(standard[drawn]), which) - log_proposal[drawn]
+        excess[which] = size / np.maximum(effective_size(log_weights), 1) - 1
+        poor = excess[which] > limit / 2
+        seen = poor & np.isfinite(log_weights).any(axis=1)
+        if seen.any():
+            theirs = moments(standard[drawn[seen]], flattened(log_weights[seen], 2 * d + 4))
+            change = theirs.basis @ own.inverse
+            shift = theirs.centre[:, :, None] - change @ own.centre[:, :, None]
+            centre[which[seen]] = frames[which[seen]].place(shift)[:, :, 0]
+            basis[which[seen]] = frames.basis[which[seen]] @ change
+        basis[which[poor & ~seen]] /= 8
+    return excess, Frames(centre, basis)
+
+
+def fewest_points(target: Target) -> int:
+    """The size of the smallest estimate."""
+    return 32 if target.is_margin else 64
+
+
+def sizes_for(target: Target, excess: Array, variance: float) -> Indices:
+    """The points that give about this variance, after a `screen`."""
+    # A short screening can miss a tail, so nobody gets less than is typical.
+    needed = np.maximum(excess, excess.mean()) / variance / 2
+    return power_of_two(np.maximum(needed, fewest_points(target)))
+
+
+def estimate(
+    target: Target,
+    frames: Frames,
+    mixture: Mixture,
+    sizes: Indices,
+    streams: Indices,
+    rng: np.random.Generator,
+) -> Integrals:
+    """Each integral from its size of points, in independent parts whose spread is its error."""
+    count, d = frames.centre.shape
+    cuts = PARTS if count >= FEW else PARTS_AMONG_FEW
+    parts, sizes = np.empty((count, cuts)), np.clip(sizes, 8 * cuts, MOST_POINTS)
+    means = np.empty((target.function_count, count))
+    for size in np.unique(sizes).tolist():
+        sized = np.flatnonzero(sizes == size)
+        stream = _sharing(streams[sized])
+        for pooled in _chunks(stream.max() + 1, d * size):
+            standard, log_proposal = _pool(mixture, size // cuts, cuts, len(pooled), rng)
+            members = np.flatnonzero((stream >= pooled[0]) & (stream <= pooled[-1]))
+            for chunk in _chunks(len(members), d * size):
+                which, drawn = sized[members[chunk]], stream[members[chunk]] - pooled[0]
+                points = frames[which].place(standard[drawn])
+                log, values = target.with_functions(points, which)
+                log_weights = log - log_proposal[drawn]
+                means[:, which] = weighted_means(values, log_weights)
+                parts[which] = log_mean(log_weights.reshape(len(which), cuts, -1))
+    log = log_mean(parts)
+    # Twice the jackknife's bias of the log: the variance, but fairer to one large weight.
+    others = (cuts - np.exp(parts - log[:, None])) / (cuts - 1)
+    variance = np.maximum(-2 * (cuts - 1) * np.log(others).mean(axis=1), 0)
+    return Integrals(log + frames.log_volume, variance, means)
+
+
+def _sharing(streams: Indices) -> Indices:
+    """Numbers from 0, each for at most `SHARERS` problems of one stream."""
+    order = np.argsort(streams, kind="stable")
+    earlier = np.arange(len(order)) - np.searchsorted(streams[order], streams[order])
+    numbers = np.empty_like(order)
+    numbers[order] = np.cumsum(earlier % SHARERS == 0) - 1
+    return numbers
+
+
+def _pool(
+    mixture: Mixture, size: int, parts: int, count: int, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """(count, d, parts * size) standard points, and their log densities."""
+    d = mixture.centre.shape[1]
+    uniforms = sobol(d + 2, int(size), parts * count, rng)
+    blocks = np.array_split(uniforms, -(-uniforms.size // _NUMBERS_IN_CACHE), axis=1)
+    flat, log_density = map(np.hstack, zip(*map(mixture.sample, blocks), strict=True))
+    standard = np.ascontiguousarray(flat.reshape(d, count, -1).transpose(1, 0, 2))
+    return standard, log_density.reshape(count, -1)
+
+
+def _chunks(count: int, numbers_each: int) -> list[Indices]:
+    step = max(_NUMBERS_AT_ONCE // numbers_each, 1)
+    return [np.arange(at, min(at + step, count)) for at in range(0, count, step)]
+
+
+def power_of_two(size: Array | float) -> Indices:
+    """The least one that is no smaller."""
+    return 2 ** np.ceil(np.log2(size)).astype(np.intp)
