@@ -63,7 +63,7 @@ def integrate_batch(
             if len(left) > count / 20:
                 proposal, _ = with_ridges(group, proposal, rng)
         mixture, frames = proposal.mixture.defended(), proposal.frames
-        doublings = min(level // 2 + awkward * (1 + (d <= 2)), 4)
+        doublings = min(level // 3 + awkward * (1 + (d <= 2)), 4)
         size = int(power_of_two(max(fewest // 4 * d, 16) * 2**doublings))
         # Unlike densities may only be in unlike frames, so at first all of them move.
         limit = -1 if awkward and level < 2 else 0.5 * d**0.5 * 1.6 ** min(level, 6)

@@ -45,7 +45,7 @@ def improve(
     if is_good(draws, 0.6 if len(proposal.mixture) < 5 else 0.35):
         return proposal, draws
     # A few coordinates need few points for a fit, which matters only where points are dear.
-    fewest = 1024 if target.dear and d <= 4 else 2048
+    fewest = 1024 if target.dear and d <= 8 else 2048
     size = 2 ** int(
         np.ceil(np.log2(max(fewest, min(64 * d, 8192), 32 * d * len(proposal.mixture))))
     )

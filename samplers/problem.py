@@ -100,6 +100,11 @@ class Problem:
         draws = importance.first_draws(target, proposal, self.rng)
         if not importance.is_good(draws) and (sliced := self._by_slices(frames)):
             return sliced
+        if target.dear and not target.hierarchical and draws.efficiency > 0.15:
+            # So many data leave a skew at a bound, but seldom a funnel, whose rungs would be dear.
+            adapted, run = importance.improve(target, proposal, self.rng, 2, draws)
+            if importance.is_good(run):
+                return adapted, run
         if target.dimension > 1 and not importance.is_good(draws):
             if not is_variational(target) and not importance.is_good(draws, 0.1):
                 # The joint peak of a non-centred hierarchy lies far from its mass.

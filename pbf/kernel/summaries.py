@@ -14,9 +14,12 @@ from pbf.kernel.outcomes import Outcome, classes
 FEW_ROWS = 64  # Among so few, looking for a summary costs more than it saves.
 # The most that rounding a summary's values may add to a log likelihood.
 _ROUNDING = 1e-7
+_WIDEST = 32
 
-# The mean of some numbers over each row's design, for every row.
+# The mean of each row's numbers over each design.
 Mean = Callable[[Array], Array]
+# (S, designs, ...) outcomes, and the finest difference among a design's that must survive rounding.
+StandIns = tuple[Array, Array]
 
 
 class Rows(NamedTuple):
@@ -37,57 +40,75 @@ def summary(outcome: Outcome, rows: Indices, values: NDArray) -> Rows:
     if len(rows) <= FEW_ROWS:
         return Rows(rows, values)
     design = classes([outcome.design[rows]], len(rows))
-    if design.max() < len(rows) / 4 and (pairs := _pairs(outcome, values, design)):
-        return pairs._replace(rows=rows[pairs.rows])
+    if few := _stand_ins(outcome, values, design):
+        return few._replace(rows=rows[few.rows])
     same = classes([values, design], len(rows))
     if same.max() >= len(rows) / 2:
         return Rows(rows, values)
     return Rows(rows[_firsts(same)], values[_firsts(same)], np.bincount(same).astype(float))
 
 
-def _pairs(outcome: Outcome, values: NDArray, design: Indices) -> Rows | None:
-    """Two outcomes for each design, with the sufficient statistics of all its own."""
+def _stand_ins(outcome: Outcome, values: NDArray, design: Indices) -> Rows | None:
+    """A few outcomes for each design, with the sufficient statistics of all its own."""
     law = outcome.source
-    pair = _PAIRS.get(type(law.op)) if isinstance(law, Plain) else None
-    if pair is None:
-        return None
+    find = _STAND_INS.get(type(law.op)) if isinstance(law, Plain) else None
     firsts, counts = _firsts(design), np.bincount(design)
+    if find is None or outcome.width > _WIDEST or 4 * outcome.width * len(firsts) > len(design):
+        return None
 
     def mean(numbers: Array) -> Array:
-        deviations = numbers - numbers[firsts][design]
-        return (numbers[firsts] + np.bincount(design, deviations) / counts)[design]
+        deviations = (numbers - numbers[firsts][design]).reshape(len(design), -1)
+        sums = np.column_stack([np.bincount(design, column) for column in deviations.T])
+        return numbers[firsts] + (sums / counts[:, None]).reshape(-1, *numbers.shape[1:])
 
     with np.errstate(all="ignore"):
-        low, high = (end[firsts] for end in pair(values.astype(float), mean))
-        rounding = counts * np.spacing(np.abs(low) + np.abs(high)) / (high - low)
-        if not (np.isfinite(low + high).all() and rounding[counts > 1].sum() < _ROUNDING):
+        ends, width = find(values.astype(float), mean, design)
+        sizes = np.spacing(2 * np.abs(ends).max(axis=0))
+        rounding = counts * (sizes / width).reshape(len(counts), -1).max(axis=1)
+        if not (np.isfinite(ends).all() and rounding[counts > 1].sum() < _ROUNDING):
             return None
-    return Rows(np.tile(firsts, 2), np.concatenate([low, high]), np.tile(counts / 2, 2))
+    each = len(ends)
+    return Rows(np.tile(firsts, each), np.concatenate(ends), np.tile(counts / each, each))
 
 
-def _same_mean_and_variance(y: Array, mean: Mean) -> tuple[Array, Array]:
+def _same_mean_and_variance(y: Array, mean: Mean, design: Indices) -> StandIns:
     centre = mean(y)
-    spread = np.sqrt(mean(np.square(y - centre)))
-    return centre - spread, centre + spread
+    spread = np.sqrt(mean(np.square(y - centre[design])))
+    return np.array([centre - spread, centre + spread]), 2 * spread
 
 
-def _same_in_logs(y: Array, mean: Mean) -> tuple[Array, Array]:
-    low, high = _same_mean_and_variance(np.log(y), mean)
-    return np.exp(low), np.exp(high)
+def _same_in_logs(y: Array, mean: Mean, design: Indices) -> StandIns:
+    ends = np.exp(_same_mean_and_variance(np.log(y), mean, design)[0])
+    return ends, ends[1] - ends[0]
 
 
-def _same_mean_and_mean_log(y: Array, mean: Mean) -> tuple[Array, Array]:
+def _same_mean_and_mean_log(y: Array, mean: Mean, design: Indices) -> StandIns:
     centre = mean(np.log(y))
-    logs = np.log(y) - centre
+    logs = np.log(y) - centre[design]
     step = 2 * np.arcsinh(np.sqrt(mean(np.expm1(logs) - logs) / 2))
-    return np.exp(centre - step), np.exp(centre + step)
+    ends = np.exp([centre - step, centre + step])
+    return ends, ends[1] - ends[0]
 
 
-_PAIRS = {
+def _same_mean_and_covariance(y: Array, mean: Mean, design: Indices) -> StandIns:
+    """Two vectors along each principal axis of the correlations."""
+    centre = mean(y)
+    deviations = y - centre[design]
+    scale = np.sqrt(mean(np.square(deviations)))
+    standard = np.nan_to_num(deviations / scale[design], posinf=0, neginf=0)
+    correlations = np.stack([mean(standard * column[:, None]) for column in standard.T], axis=2)
+    variances, axes = np.linalg.eigh(correlations)
+    lengths = np.sqrt(y.shape[1] * np.maximum(variances, 0))
+    steps = (scale[:, :, None] * axes * lengths[:, None]).transpose(2, 0, 1)
+    return centre + np.concatenate([steps, -steps]), scale * variances[:, :1].clip(0)
+
+
+_STAND_INS = {
     pm.Normal.rv_type: _same_mean_and_variance,
     pm.LogNormal.rv_type: _same_in_logs,
     pm.Exponential.rv_type: _same_mean_and_mean_log,
     pm.Gamma.rv_type: _same_mean_and_mean_log,
+    pm.MvNormal.rv_type: _same_mean_and_covariance,
 }
 
 

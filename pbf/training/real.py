@@ -22,7 +22,6 @@ from pbf.training.marginals import marginals
 from pbf.training.rows import Shuffles, distinct_rows, subsets
 from pbf.training.size import Minimal
 from pbf.training.terms import (
-    BATCH,
     FIRST_BATCH,
     Terms,
     accumulate,
@@ -154,7 +153,7 @@ class RealSamples:
     def _all(self, variance: float) -> Terms:
         self.source = replace(self.source, variance=variance)
         tries = 2 * self.source.tries
-        count = 1 if self.population <= BATCH else batch_count(self.population / tries, tries)
+        count = batch_count(self.population / tries, tries)
         ends = np.linspace(0, self.population, count + 1).astype(int).tolist()
         tasks = [partial(self.source.ranked, *span) for span in pairwise(ends)]
         return Terms.joined(self.study.run_batches(tasks))

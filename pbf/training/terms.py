@@ -117,8 +117,13 @@ def next_batches(
 
 
 def batch_count(samples: float, tries: float) -> int:
-    """Into how many equal batches to split so many samples; an even number keeps two cores busy."""
-    return 2 * int(np.ceil(samples / min(2.5 * BATCH, MOST_TRIED / tries) / 2))
+    """Into how many equal batches to split so many samples; an even number keeps two cores busy.
+
+    Every batch fits proposals of its own, so they are few.
+    """
+    if samples * tries <= BATCH:
+        return 1
+    return 2 * int(np.ceil(samples / min(4 * BATCH, MOST_TRIED / tries) / 2))
 
 
 def accumulate(

@@ -58,3 +58,19 @@ def test_data_too_far_from_zero_for_a_summary_keep_their_rows():
 def test_a_zero_waiting_time_has_no_logarithm_and_keeps_its_density():
     y = np.r_[0, np.random.default_rng(0).exponential(size=600)]
     assert_agrees("exponential", y, np.ones(4), 1.5)
+
+
+@pytest.mark.parametrize(("correlation", "terms"), [(0.6, 24), (1.0, 601)])
+def test_vectors_keep_their_mean_and_covariance_unless_that_is_singular(correlation, terms):
+    rng, units = np.random.default_rng(0), np.array([1e-3, 1, 1e4])
+    y = units * (5 + correlation * rng.normal(size=(601, 1)))
+    y += units * (1 - correlation) * rng.normal(size=(601, 3))
+    means, covariance = units * rng.normal(5, 1, (4, 3)), np.eye(3) + 0.5
+    with pm.Model() as model:
+        root = units[:, None] * np.linalg.cholesky(covariance)
+        pm.MvNormal("y", pm.Flat("m", shape=(4, 3))[GROUP], chol=root, observed=y)
+    own = Likelihood(model)
+    expected = stats.multivariate_normal(cov=covariance).logpdf((y - means[GROUP]) / units).sum()
+    found = own.log({"m": means[..., None, None]}).item()
+    assert found == pytest.approx(expected - 601 * np.log(units).sum(), rel=1e-11)
+    assert sum(part.terms for part in own.parts(None)) == terms

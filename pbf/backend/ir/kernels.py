@@ -37,7 +37,10 @@ def _sigmoid(x: Array) -> Array:
 
 
 def _log1mexp(x: Array) -> Array:
-    return np.where(x < LOG_HALF, np.log1p(-np.exp(x)), np.log(-np.expm1(x)))
+    far, near = np.exp(x), np.expm1(x)
+    np.log1p(np.negative(far, far), far)
+    np.log(np.negative(near, near), near)
+    return np.where(x < LOG_HALF, far, near)
 
 
 def _log_gumbel_cdf(x: Array) -> Array:
@@ -60,8 +63,21 @@ def _log_ndtr(x: Array) -> Array:
     return result
 
 
+def _erfcx(x: Array) -> Array:
+    """SciPy's own takes twice as long, and is needed only where erfc would underflow."""
+    if x.size < 512:
+        return special.erfcx(x)
+    result = np.square(x)
+    np.exp(result, result)
+    result *= special.erfc(x)
+    if not x.max() < 8.0:
+        tail = x >= 8.0
+        result[tail] = special.erfcx(x[tail])
+    return result
+
+
 def _normal_hazard(x: Array) -> Array:
-    return np.sqrt(2 / np.pi) / special.erfcx(x * np.sqrt(0.5))
+    return np.sqrt(2 / np.pi) / _erfcx(x * np.sqrt(0.5))
 
 
 def _logaddexp(x: Array, y: Array) -> Array:
@@ -102,7 +118,7 @@ ELEMENTWISE: dict[str, Any] = {
             *("floor_divide", "mod", "exp", "expm1", "log", "log1p", "sin", "cos", "tanh"),
         )
     },
-    **{name: getattr(special, name) for name in ("erf", "erfcx", "gammaln", "psi", "ndtr")},
+    **{name: getattr(special, name) for name in ("erf", "gammaln", "psi", "ndtr")},
     "sub": np.subtract,
     "mul": np.multiply,
     "div": np.divide,
@@ -117,6 +133,7 @@ ELEMENTWISE: dict[str, Any] = {
     "sigmoid": _sigmoid,
     "log1mexp": _log1mexp,
     "logaddexp": _logaddexp,
+    "erfcx": _erfcx,
     "log_ndtr": _log_ndtr,
     "normal_hazard": _normal_hazard,
     "log_gumbel_cdf": _log_gumbel_cdf,

@@ -8,11 +8,13 @@ import numpy as np
 import pytensor
 from pytensor.graph.basic import Apply
 
+from pbf.backend.ir.arrays import join, reshape, view
 from pbf.backend.ir.products import batch_first, batch_last, determinant, inverse, lapack
-from pbf.backend.ir.terms import FLOAT, OBJECT, Term, apply, cast
+from pbf.backend.ir.terms import FLOAT, OBJECT, Term, apply, broadcast, cast, common_shape
 from pbf.backend.lowering.walk import Irregular, Lowering, fixed, translate
 
 Array = np.ndarray
+_FEW_ENTRIES = 4
 
 
 def _lower_triangle(a: Array, lower: bool) -> Array:
@@ -122,6 +124,22 @@ _COMPOSED: dict[str, Callable[[Term], Sequence[Term]]] = {
 }
 
 
+def _substituted_by_entries(op: Any, a: Term, b: Term) -> Term:
+    """A small triangular solve as elementwise terms, which fuse with a sum over observations."""
+
+    def entry(x: Term, *index: int) -> Term:
+        return view(x, (*[slice(None)] * (x.ndim - len(index)), *index))
+
+    count, solved = a.shape[-1], dict[int, Term]()
+    for row in range(count)[:: 1 if op.lower else -1]:
+        rest = entry(b, row)
+        for column, known in solved.items():
+            rest = rest - entry(a, row, column) * known
+        solved[row] = rest if op.unit_diagonal else rest / entry(a, row, row)
+    shape = common_shape([a.shape[:-2], b.shape[:-1]])
+    return join([reshape(broadcast(solved[row], shape), (*shape, 1)) for row in range(count)], -1)
+
+
 def lower_matrices(op: Any, node: Apply, lowering: Lowering, *args: Term) -> list[Term]:
     """Translate `op` itself, or a node that applies it to stacks of matrices."""
     name = type(op).__name__
@@ -131,6 +149,8 @@ def lower_matrices(op: Any, node: Apply, lowering: Lowering, *args: Term) -> lis
         weights = fixed(args[1])
         if not (weights == np.eye(weights.shape[-1])).all():
             raise Irregular
+    if name == "SolveTriangular" and op.b_ndim == 1 and 0 < args[0].shape[-1] <= _FEW_ENTRIES:
+        return [_substituted_by_entries(op, *(cast(arg, FLOAT) for arg in args))]
     function = FUNCTIONS[name]
 
     def kernel(*arrays: Array) -> list[Array]:
