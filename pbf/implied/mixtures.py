@@ -155,11 +155,13 @@ class _Weigher:
 
 def _batch(source: Predictive, truth: Values | None, number: int, count: int) -> Batch:
     plan, trainer, rng = source.plan, source.trainer, source.seeds.rng(number)
+    uniforms = plan.uniforms(count, rng)
     if truth is None:
-        samples, origins = source.samples(source.posteriors(count, rng)[0], count, rng)
+        (_, values, _), origins = source.maker(source.posteriors(count, rng)[0], uniforms, rng)
     else:
-        samples = plan.draw(trainer, truth, plan.uniforms(count, rng)[1:], rng)
-        origins = np.tile(trainer.kernel.prior.unconstrain(truth).ravel(), (len(samples), 1))
+        point = trainer.kernel.prior.unconstrain(truth).ravel()
+        values, origins = truth, np.tile(point, (uniforms.shape[1], 1))
+    samples = plan.draw(trainer, values, uniforms[1:], rng)
     replicate = replicates_of(len(samples))
     terms, kept = marginals(
         plan.cohort, [trainer], samples, replicate, source.variance, rng, starts=origins

@@ -3,9 +3,13 @@
 It is m(x) times the mean of m(z | x) / m(z), over imaginary samples z from the hypothesis's own
 posterior predictive. The predictive density m(z | x) is a mean over posterior draws that are
 independent of the one that made z: using the same draw would bias it upwards.
+
+Each hypothesis has its own samples, but on the same rows and at the same quantiles, so that much
+of their errors cancels in a factor.
 """
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -21,7 +25,7 @@ from pbf.samplers.points import REPLICATES
 from pbf.samplers.routes import redraw
 from pbf.samplers.weights import log_mean, normalised, pick
 from pbf.training.cohort import FIT_SHARE, Cohort
-from pbf.training.imaginary import Imagination
+from pbf.training.imaginary import Imagination, Maker
 from pbf.training.marginals import marginals
 from pbf.training.obstacles import require_training
 from pbf.training.terms import (
@@ -48,18 +52,17 @@ class Predictive:
     seeds: Seeds
     variance: float
 
-    def batch(self, number: int, count: int) -> Terms:
-        """The terms m(z | x) / m(z)."""
-        rng = self.seeds.rng(number)
-        making, judging = self.posteriors(count, rng)
-        samples, points = self.samples(making, count, rng)
+    def terms(
+        self, samples: Samples, origins: Array, judging: Draws, rng: np.random.Generator
+    ) -> tuple[Terms, Indices]:
+        """The terms m(z | x) / m(z) of the proper samples, and which those are."""
         replicate = replicates_of(len(samples))
         terms, kept = marginals(
-            self.plan.cohort, [self.trainer], samples, replicate, self.variance, rng, starts=points
+            self.plan.cohort, [self.trainer], samples, replicate, self.variance, rng, starts=origins
         )
         self.plan.check(terms, self.trainer.candidate.name)
         predictive = self._log_predictive(judging, samples[kept], terms.replicate, rng)
-        return replace(terms, log=predictive - terms.log)
+        return replace(terms, log=predictive - terms.log), kept
 
     def posteriors(self, count: int, rng: np.random.Generator) -> tuple[Draws, Draws]:
         """Two sets of draws, independent replicate by replicate."""
@@ -75,15 +78,13 @@ class Predictive:
         first, second = (redraw(kernel.target(), self.fit, size, rng) for _ in range(2))
         return first, second
 
-    def samples(
-        self, posterior: Draws, count: int, rng: np.random.Generator
-    ) -> tuple[Samples, Array]:
-        """Samples from the posterior predictive, and the (P, d) draws that made them."""
-        uniforms = self.plan.uniforms(count, rng)
+    def maker(
+        self, posterior: Draws, uniforms: Array, rng: np.random.Generator
+    ) -> tuple[Maker, Array]:
+        """What simulates from the posterior predictive, and its (P, d) draws."""
         points = _at_quantiles(posterior, uniforms[0].reshape(REPLICATES, -1))
         points = points.reshape(len(points), -1).T
-        values = self.trainer.kernel.values(points[:, :, None])
-        return self.plan.draw(self.trainer, values, uniforms[1:], rng), points
+        return Maker(self.trainer, self.trainer.kernel.values(points[:, :, None]), rng), points
 
     def _log_predictive(
         self, posterior: Draws, samples: Samples, replicate: Indices, rng: np.random.Generator
@@ -111,27 +112,22 @@ def peml(study: Study) -> Factors:
     improper = [number for number, mass in enumerate(masses) if mass is None]
     if not improper:
         return Factors(integrals, Scores.independent(logs, errors))
-    wanted = (
-        remaining(study, integrals + Scores.independent(logs, errors))
-        / min(len(improper), 2) ** 0.5
+    sources, names = predictives(study, improper), [study.names[number] for number in improper]
+    of_masses, plan = Scores.independent(logs, errors), sources[0].plan
+    dimensions = sorted(each.trainer.kernel.prior.dimension for each in sources)
+    means, terms = accumulate(
+        study,
+        partial(_batch, sources, study.seeds.child("peml")),
+        partial(_means, places=np.eye(len(masses))[:, improper]),
+        Scores.largest_mcse,
+        remaining(study, integrals + of_masses),
+        most_samples(dimensions[-4:], plan.size),
     )
-    sources = predictives(study, improper)
-    described = {}
-    for number, source in zip(improper, sources, strict=True):
-        name, d = study.names[number], source.trainer.kernel.prior.dimension
-        mean, terms = accumulate(
-            study,
-            source.batch,
-            _mean,
-            lambda scores: float(np.sqrt(scores.variance[0])),
-            wanted,
-            most_samples([d] * min(len(improper), 4), source.plan.size),
-        )
-        check_tails(terms, [name], "peml")
-        logs[number], errors[number] = mean.log[0], np.sqrt(mean.variance[0])
-        described[name] = terms.describe("imaginary")
-    diagnostics = {"training_size": sources[0].plan.size, "training": _together(described)}
-    return Factors(integrals, Scores.independent(logs, errors), diagnostics)
+    check_tails(terms, names, "peml")
+    training = terms.describe("imaginary")
+    training.update({count: training[count] * len(names) for count in ("used", "left_out")})
+    training.update(names=names, pivot=None)
+    return Factors(integrals, of_masses + means, {"training_size": plan.size, "training": training})
 
 
 def predictives(study: Study, numbers: list[int]) -> list[Predictive]:
@@ -161,9 +157,23 @@ def _finite_mass(study: Study, number: int) -> Mass | None:
     return cut_mass(candidate, study.tolerance, study.seeds.child("cut", candidate.name))
 
 
-def _mean(terms: Terms) -> Scores:
+def _batch(sources: list[Predictive], seeds: Seeds, number: int, count: int) -> Terms:
+    plan, common = sources[0].plan, seeds.rng(number)
+    uniforms, makers, given = plan.uniforms(count, common), [], []
+    for source in sources:
+        rng = source.seeds.rng(number)
+        making, judging = source.posteriors(count, rng)
+        maker, origins = source.maker(making, uniforms, rng)
+        makers.append(maker)
+        given.append((origins, judging, rng))
+    drawn = zip(sources, plan.draw_alike(makers, uniforms[1:], common), given, strict=True)
+    return Terms.side_by_side([source.terms(samples, *rest) for source, samples, rest in drawn])
+
+
+def _means(terms: Terms, places: Array) -> Scores:
+    """The log of each row's mean, at its place among the candidates."""
     means, influence = terms.log_means()
-    return Scores.independent(means, np.linalg.norm(terms.spread(influence), axis=1))
+    return Scores(places @ means, np.zeros(len(places)), places @ terms.spread(influence))
 
 
 def _at_quantiles(draws: Draws, quantiles: Array) -> Array:
@@ -171,18 +181,3 @@ def _at_quantiles(draws: Draws, quantiles: Array) -> Array:
     order = np.argsort(draws.points[0], axis=1)
     chosen = pick(normalised(np.take_along_axis(draws.log_weights, order, axis=1)), quantiles)
     return np.take_along_axis(draws.points, np.take_along_axis(order, chosen, axis=1)[None], axis=2)
-
-
-def _together(described: dict[str, dict]) -> dict:
-    parts = list(described.values())
-    shown = min(part["log_terms"].shape[1] for part in parts)
-    return {
-        "kind": "imaginary",
-        "used": sum(part["used"] for part in parts),
-        "left_out": sum(part["left_out"] for part in parts),
-        "smallest": min(part["smallest"] for part in parts),
-        "largest": max(part["largest"] for part in parts),
-        "log_terms": np.vstack([part["log_terms"][:, :shown] for part in parts]),
-        "names": list(described),
-        "pivot": None,
-    }

@@ -179,7 +179,7 @@ class Expectation:
         rows = self.plan.rows(uniforms[1:], rng)
         placed = [cloud.on_rows(rows, whole, self._estimate, rng) for cloud in self.clouds]
         values, made = self._values(uniforms[0], placed, rng)
-        samples = self.plan.draw(whole, values, uniforms[1:], rng, rows)
+        samples = self.plan.draw(whole, values, uniforms[1:], rng, rows=rows)
         apart = [row for row in range(len(cohort.trainers)) if row not in (self.pivot, *self.parts)]
         means = {
             apart.index(c.row): own.over_prior for c, own in zip(self.clouds, placed, strict=True)

@@ -24,6 +24,7 @@ _MOST_NUMBERS = 2**25
 _JUDGED_AT_ONCE, _PROBES = 512, (12, 4, 2, 1)
 # The test of a tail errs now and then: on this share of pilots, or on one of a kind's voters.
 _ERRING, _VOTERS = 0.02, 3
+_FEW_PILOTS = 24
 
 # Gives the observations from a start to a stop of every sequence.
 Extend = Callable[[int, int], Samples]
@@ -41,6 +42,8 @@ class Growth:
         Censored observations never help to make a sample proper.
     by_design
         Exact failures make a sample proper by their design, whatever their values.
+    seldom_grows
+        Most samples are proper from the start.
     """
 
     cohort: Cohort
@@ -48,12 +51,14 @@ class Growth:
     needs_failures: bool = False
     needs_proper_failures: bool = False
     by_design: bool = False
+    seldom_grows: bool = False
 
     def after_pilots(self, pilots: Samples) -> Self:
         """The rule with the short cuts that these long samples bear out."""
         failed, erring = self._failed(pilots), _ERRING * len(pilots)
         if failed.all() or not failed.any():
-            return self
+            proper = self.cohort.proper(pilots.first(self.minimal)[:_FEW_PILOTS])
+            return replace(self, seldom_grows=bool(proper.mean() > 0.5))
         failures, ends = _failures_first(pilots, failed)
         too_few, enough = self._failure_counts(failures, failed.sum(axis=1))
         each = np.arange(len(pilots))
@@ -92,7 +97,7 @@ class Growth:
                 enough[open_] = _lengths(ends, counts)
                 too_short[open_] = np.where(enough[open_] > LONGEST, width, enough[open_] - 1)
             else:
-                stride = 1 if self.needs_failures else self.minimal + 2
+                stride = 1 if self.needs_failures or self.seldom_grows else self.minimal + 2
                 bounds = too_short[open_], enough[open_]
                 too_short[open_], enough[open_] = self._bisect(own, *bounds, width, stride)
             if enough.max() > LONGEST:

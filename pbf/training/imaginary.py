@@ -5,9 +5,10 @@ An outcome follows its coordinate without a quantile function: among many simula
 one whose rank is uniform has exactly the distribution of any other.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -31,7 +32,16 @@ _MOST_TRIES_EACH = 128
 # Averages over larger samples of groups vary too much to be worth the wait.
 MOST_COVERED = 13
 _FEWEST_PROPER = 0.005
-_RANKED_ENTRIES = 4
+# The values simulated for one sample, and the entries by which vectors are ranked.
+_SIMULATED, _RANKED_ENTRIES = 256, 4
+
+
+class Maker(NamedTuple):
+    """A likelihood, the parameters of each sample to be simulated from it, and their stream."""
+
+    trainer: Trainer
+    values: Values
+    rng: np.random.Generator
 
 
 @dataclass(frozen=True)
@@ -116,24 +126,37 @@ class Imagination:
         rows: Indices | None = None,
     ) -> Samples:
         """Samples from the trainer's likelihood at ``values``, one set of them for each."""
-        kernel, rows = trainer.kernel, self.rows(uniforms, rng) if rows is None else rows
-        entries = self.size * self.cohort.data.values.shape[1]
-        outcomes = kernel.simulate(
-            values, rows, rng, int(np.clip(256 // entries // self.tries, 1, 128))
-        )
-        first = Samples(rows, at_ranks(outcomes, uniforms[: self.size].T[:, :, None, None])[..., 0])
-        if self.growth is None:
-            return first
+        return self.draw_alike([Maker(trainer, values, rng)], uniforms, rng, rows)[0]
+
+    def draw_alike(
+        self,
+        makers: Sequence[Maker],
+        uniforms: Array,
+        rng: np.random.Generator,
+        rows: Indices | None = None,
+    ) -> list[Samples]:
+        """Each maker's samples, all on the same rows, with outcomes at about the same quantiles."""
+        rows = self.rows(uniforms, rng) if rows is None else rows
+
+        def simulate(rows: Indices, quantiles: Array, candidates: int) -> Samples:
+            repeats = int(np.clip(candidates // self.cohort.data.values.shape[1], 1, 128))
+            drawn = (m.trainer.kernel.simulate(m.values, rows, m.rng, repeats) for m in makers)
+            chosen = [at_ranks(each, quantiles[:, :, None, None])[..., 0] for each in drawn]
+            return Samples(np.tile(rows, (len(makers), 1)), np.concatenate(chosen))
+
+        first = simulate(rows, uniforms[: self.size].T, _SIMULATED // self.size // self.tries)
         shuffles = Shuffles(rows, self.cohort.data.rows, rng)
 
         def extend(start: int, stop: int) -> Samples:
             more = shuffles(start, stop)
-            simulated = kernel.simulate(values, more, rng)[..., 0].copy()
-            if not start:
-                simulated[:, : self.size] = first.values
-            return Samples(more, simulated)
+            samples = simulate(more, rng.random(more.shape), _SIMULATED // stop * (len(makers) > 1))
+            if not start and samples.values is not None:
+                samples.values[:, : self.size] = first.values
+            return samples
 
-        return self.growth.grown(extend)
+        # Grown together, samples of the same kind share their tests of propriety.
+        everyone = first if self.growth is None else self.growth.grown(extend)
+        return [everyone[at : at + len(rows)] for at in range(0, len(everyone), len(rows))]
 
     @cached_property
     def _by_design(self) -> Indices:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
 from typing import Any, Self
 
 import numpy as np
@@ -55,6 +55,20 @@ class Terms:
             np.concatenate([part.replicate + at for part, at in zip(parts, firsts, strict=False)]),
             np.concatenate([part.lengths for part in parts]),
             sum(part.tried for part in parts),
+        )
+
+    @classmethod
+    def side_by_side(cls, parts: Sequence[tuple[Self, Indices]]) -> Self:
+        """The numbers of all the parts, for the samples that each has; its indices name them."""
+        common = reduce(np.intersect1d, [kept for _, kept in parts])
+        places = [np.intersect1d(kept, common, return_indices=True)[1] for _, kept in parts]
+        own = [(terms, at) for (terms, _), at in zip(parts, places, strict=True)]
+        return cls(
+            np.vstack([terms.log[:, at] for terms, at in own]),
+            np.vstack([terms.variance[:, at] for terms, at in own]),
+            parts[0][0].replicate[places[0]],
+            np.max([terms.lengths[at] for terms, at in own], axis=0),
+            parts[0][0].tried,
         )
 
     def __len__(self) -> int:
@@ -140,7 +154,9 @@ def accumulate(
         (terms,) = study.run_batches([partial(batch, 0, FIRST_BATCH)])
     while True:
         scores = estimate(terms)
-        sizes = next_batches(len(terms), mcse(scores), wanted, most, terms.tried / len(terms))
+        # Long samples take memory, as do those that are tried and left out.
+        bulk = max(terms.tried / len(terms), len(terms.log) * terms.lengths.max() / 128)
+        sizes = next_batches(len(terms), mcse(scores), wanted, most, bulk)
         if not sizes:
             return scores, terms
         tasks = [partial(batch, terms.tried + number, size) for number, size in enumerate(sizes)]
