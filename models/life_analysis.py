@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy import stats
 
 import pbf
 from pbf.models.closed_forms.inputs import durations, require, sample
 from pbf.models.columns import Array
 from pbf.models.life_data import LifeData
+from pbf.models.life_laws import STANDARD, Standard
 from pbf.models.life_models import lifetime
 from pbf.results.text import as_text
 
@@ -24,15 +24,6 @@ if TYPE_CHECKING:
 DEFAULT_FAMILIES = ("exponential", "lognormal", "weibull")
 AVERAGE = "average"
 DRAWS = 16_000
-
-# Each family at mu = 0, from draws of its other parameters.
-_STANDARD: dict[str, Callable[[Mapping[str, Array]], Any]] = {
-    "exponential": lambda draws: stats.expon(),
-    "lognormal": lambda draws: stats.lognorm(draws["sigma"]),
-    "weibull": lambda draws: stats.weibull_min(draws["shape"]),
-    "gamma": lambda draws: stats.gamma(draws["shape"], scale=1 / draws["shape"]),
-    "loglogistic": lambda draws: stats.fisk(1 / draws["sigma"]),
-}
 
 
 def compare_lifetimes(
@@ -89,8 +80,8 @@ class LifetimeAnalysis:
         """
         ages = durations(np.atleast_1d(times), "times")
 
-        def chance(law: Any, log_scale: Array, age: float) -> Array:
-            return law.sf(np.exp(np.log(age) - log_scale))
+        def chance(law: Standard, log_scale: Array, age: float) -> Array:
+            return law.survival(np.log(age) - log_scale)
 
         return self._table("time", ages, chance, level, at, draws).drop(columns="median")
 
@@ -105,8 +96,8 @@ class LifetimeAnalysis:
         shares = sample(np.atleast_1d(fractions), "fractions")
         require((shares > 0) & (shares < 1), shares, "fractions", "between 0 and 1; B10 is 0.1")
 
-        def age(law: Any, log_scale: Array, share: float) -> Array:
-            return np.exp(np.log(law.ppf(share)) + log_scale)
+        def age(law: Standard, log_scale: Array, share: float) -> Array:
+            return np.exp(law.log_quantile(share) + log_scale)
 
         # Under these priors a quantile has no posterior mean.
         return self._table("fraction", shares, age, level, at, DRAWS).drop(columns="mean")
@@ -131,7 +122,7 @@ class LifetimeAnalysis:
         self,
         name: str,
         points: Array,
-        quantity: Callable[[Any, Array, float], Array],
+        quantity: Callable[[Standard, Array, float], Array],
         level: float,
         at: Mapping[str, float] | None,
         count: int,
@@ -141,7 +132,7 @@ class LifetimeAnalysis:
         offsets, rows = self.data.offsets(at or {}), {}
         thinned = slice(None, None, max(DRAWS // max(count, 1), 1))
         draws = {f: {k: v[thinned] for k, v in each.items()} for f, each in self._draws.items()}
-        laws = {family: _STANDARD[family](each) for family, each in draws.items()}
+        laws = {family: STANDARD[family](each) for family, each in draws.items()}
         for position, group in enumerate(self.data.groups.labels or [None]):
             scales = {f: _log_scale(each, position, offsets) for f, each in draws.items()}
             for point in points:

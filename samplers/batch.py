@@ -5,6 +5,8 @@ rest get better frames from their weighted points, and a mixture of their own. W
 suits is judged on points that the estimate does not use, so that choosing adds no bias.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from pbf.samplers.adaptation import Proposal, adapt
@@ -76,6 +78,10 @@ def integrate_batch(
                 done = count_parts(group, own, variance, streams[which], rng)
             else:
                 sizes = sizes_for(group, excess, variance)
+                if awkward and d > 4:
+                    # Such densities have long spikes, which a screening seldom meets.
+                    wide = replace(mixture, whitening=mixture.whitening / 1.8)
+                    mixture, sizes = mixture.joined(wide, 0.3).defended(), 2 * sizes
                 if awkward:
                     bias = variance / 4 * np.sqrt(count / len(which))
                     sizes *= _bias_factor(group, frames[suited], mixture, sizes, bias, rng)

@@ -101,7 +101,7 @@ def side_by_side(points: Array) -> Array:
     return points.transpose(1, 0, 2).reshape(points.shape[1], -1)
 
 
-def moments(points: Array, weights: Array, steps: int = 3) -> Frames:
+def moments(points: Array, weights: Array, steps: int = 2) -> Frames:
     """Centres and spreads of points (P, d, K) that exist even for Cauchy tails: a t(4) fit.
 
     The points should be roughly standardised, as the spread is shrunk a little towards 1.

@@ -17,6 +17,7 @@ from pbf.kernel.data import Indices, Mask, Samples
 from pbf.kernel.outcomes import classes
 from pbf.training.cohort import Cohort
 from pbf.training.rows import earlier_alike
+from pbf.training.trainer import TAIL_PILOTS
 
 LONGEST = 8192
 _MOST_NUMBERS = 2**25
@@ -134,6 +135,8 @@ class Growth:
         most, start = np.broadcast_to(most, len(samples)), too_short
         too_short, enough = too_short.copy(), enough.copy()
         contents, voters = self._contents(samples, by_design), _VOTERS if by_design else 1
+        # A tail in many coordinates is dear to follow, and each round looks at some.
+        pilots = TAIL_PILOTS // (1 + (self.cohort.judges[0].kernel.prior.dimension > 6))
         while (open_ := np.flatnonzero(too_short < np.minimum(enough - 1, most))).size:
             low, high = too_short[open_, None], enough[open_, None]
             strides = np.maximum(stride, (low - start[open_, None] + 3) // 2)
@@ -146,7 +149,7 @@ class Growth:
                     break
             judged = np.flatnonzero(earlier_alike(kinds) < voters)
             probed = samples[open_[judged // count]].cut_to(probes.ravel()[judged])
-            votes = np.bincount(kinds[judged], 2.0 * self.cohort.proper(probed) - 1)
+            votes = np.bincount(kinds[judged], 2.0 * self.cohort.proper(probed, pilots) - 1)
             proper = (votes > 0)[kinds].reshape(-1, count)
             # Where verdicts conflict, the improper one is the safer.
             too_short[open_] = np.where(proper, low, probes).max(axis=1)

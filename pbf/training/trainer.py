@@ -127,10 +127,10 @@ class Trainer:
         result = Integrals(np.full(count, np.nan), np.full(count, np.inf), np.empty((0, count)))
         peaks = whole.settle(samples)
         found = np.flatnonzero(whole.proper(samples, peaks) & peaks.found)
-        if found.size and not settling.has_necks(peaks):
+        if found.size:
             target = whole.kernel.target(samples).wanting_means(partial(whole.satisfies, [self]), 1)
             done = integrate_batch(
-                target.select(found), peaks.frames[found], variance, rng, streams[found], part=True
+                target.select(found), peaks.frames[found], variance, rng, streams[found], necks=settling.has_necks(peaks), part=True
             )
             result.log[found], result.variance[found] = done.log, done.variance
         return result
