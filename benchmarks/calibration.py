@@ -1,4 +1,4 @@
-"""Are the error bars honest? Each sampler, on every model of the zoo, over many seeds.
+"""Are the error bars honest? Each sampler, on models and factors that are known, over many seeds.
 
 Run ``python -m benchmarks.calibration``. Two standard errors should cover the truth in 90% to 99%
 of runs, and no run should be more than five away. A refusal is counted, and is no wrong number.
@@ -14,6 +14,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 import pbf
+from benchmarks.factors.cases import FACTORS
 from benchmarks.wilds import WILDS
 from benchmarks.zoo import ZOO
 from pbf.backend.runtime.blocks import one_thread
@@ -29,12 +30,10 @@ CORE = (
 
 def misses(name, sampler, seeds):
     """Each run's error in standard errors; NaN where the sampler refused."""
-    case, scores = MODELS[name](), []
+    case, scores = (MODELS | FACTORS)[name](), []
     for seed in seeds:
         try:
-            estimate = pbf.marginal_likelihood(
-                case.model, sampler=sampler, random_seed=seed, progressbar=False
-            )
+            estimate = case.estimate(sampler=sampler, random_seed=seed, progressbar=False)
             scores.append((estimate.log - case.log) / np.hypot(estimate.mcse, case.error))
         except pbf.UnreliableEstimateError:
             scores.append(np.nan)
@@ -69,7 +68,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=100)
     parser.add_argument("--first-seed", type=int, default=1000)
-    parser.add_argument("--models", nargs="+", choices=MODELS, metavar="NAME")
+    parser.add_argument("--models", nargs="+", choices=MODELS | FACTORS, metavar="NAME")
     parser.add_argument("--samplers", nargs="+", choices=SAMPLERS, default=SAMPLERS)
     parser.add_argument("--workers", type=int, default=2)
     options = parser.parse_args()
@@ -78,6 +77,7 @@ def main():
     tables = [(options.models or CORE, options.samplers)]
     if not options.models:
         tables.append(([name for name in MODELS if name not in CORE], ["auto"]))
+        tables.append((list(FACTORS), ["auto"]))
     with ProcessPoolExecutor(options.workers, mp_context=get_context("spawn")) as pool:
         return int(max(print_table(pool, *table, seeds) for table in tables) > 5)
 

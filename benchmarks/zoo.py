@@ -12,6 +12,7 @@ import numpy as np
 import pymc as pm
 from scipy import integrate, optimize, special, stats
 
+import pbf
 from pbf.models.datasets import load
 
 
@@ -19,6 +20,9 @@ class Case(NamedTuple):
     model: pm.Model
     log: float
     error: float = 0.0
+
+    def estimate(self, **options):
+        return pbf.marginal_likelihood(self.model, **options)
 
 
 def log_quadrature(log_density, low, high, points=4001):

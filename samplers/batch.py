@@ -78,7 +78,7 @@ def integrate_batch(
                 done = count_parts(group, own, variance, streams[which], rng)
             else:
                 sizes = sizes_for(group, excess, variance)
-                if awkward and d > 4:
+                if awkward:
                     # Such densities have long spikes, which a screening seldom meets.
                     wide = replace(mixture, whitening=mixture.whitening / 1.8)
                     mixture, sizes = mixture.joined(wide, 0.3).defended(), 2 * sizes

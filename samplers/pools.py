@@ -31,6 +31,11 @@ class Integrals:
     means: Array
 
 
+def noise_of(variance: Array) -> Array:
+    """The deviation of a log plus half its variance, which one large weight raises twice over."""
+    return np.sqrt(variance * (1 + 3 * variance))
+
+
 def screen(
     target: Target,
     frames: Frames,

@@ -5,6 +5,7 @@ import pymc as pm
 from scipy import stats
 
 import pbf
+from benchmarks.factors.cases import linear as linear
 from pbf.models.datasets import load
 
 FIVE = [0.9, -0.4, 1.7, 0.3, 1.1]
@@ -76,14 +77,6 @@ def two_samples(first, second):
 def summing_to(n, total):
     weights = np.linspace(1, 3, n)
     return total * weights / weights.sum()
-
-
-def linear(design, y):
-    """A regression whose design is the container X."""
-    with pm.Model() as model:
-        b = pm.Flat("b", shape=design.shape[1])
-        pm.Normal("y", pm.Data("X", design) @ b, pbf.LogFlat("sigma"), observed=y)
-    return model
 
 
 def hald():

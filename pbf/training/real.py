@@ -15,7 +15,7 @@ from pbf.errors import UnsupportedModelError
 from pbf.kernel.data import Array, Indices, Samples
 from pbf.results.scores import Scores
 from pbf.samplers.points import REPLICATES, sobol
-from pbf.samplers.pools import SHARERS
+from pbf.samplers.pools import SHARERS, noise_of
 from pbf.training.cohort import Cohort
 from pbf.training.growth import Growth
 from pbf.training.marginals import marginals
@@ -179,8 +179,8 @@ class RealSamples:
         """Over all samples only the integrals are uncertain: shake them, and see what moves."""
         terms, rng = self.terms, self.study.seeds.rng("noise")
         terms = replace(terms, replicate=np.zeros_like(terms.replicate))
-        centre, noise = statistic(terms), np.sqrt(terms.variance)
-        twice = replace(terms, variance=2 * terms.variance)
+        centre, noise = statistic(terms), noise_of(terms.variance)
+        twice = replace(terms, variance=terms.variance + noise**2)
         shaken = [
             statistic(replace(twice, log=terms.log + noise * rng.standard_normal(noise.shape)))
             for _ in range(2 * REPLICATES)

@@ -130,7 +130,13 @@ class Trainer:
         if found.size:
             target = whole.kernel.target(samples).wanting_means(partial(whole.satisfies, [self]), 1)
             done = integrate_batch(
-                target.select(found), peaks.frames[found], variance, rng, streams[found], necks=settling.has_necks(peaks), part=True
+                target.select(found),
+                peaks.frames[found],
+                variance,
+                rng,
+                streams[found],
+                necks=settling.has_necks(peaks),
+                part=True,
             )
             result.log[found], result.variance[found] = done.log, done.variance
         return result

@@ -9,6 +9,7 @@ from scipy.special import gammaln, logsumexp
 import pbf
 from pbf.models import LifeData, compare_lifetimes, lifetime
 from pbf.models.datasets import load
+from pbf.models.life_laws import STANDARD
 from tests.support import assert_within_error
 
 HOURS = load("proschan")["hours"].to_numpy(float)
@@ -141,3 +142,15 @@ def test_flat_priors_give_way_only_where_they_fail():
 def test_bad_data(build, cause):
     with pytest.raises(pbf.PbfError, match=cause):
         build()
+
+
+@pytest.mark.parametrize("family", LAWS)
+def test_survival_and_quantiles_are_scipys(family):
+    law, standard = LAWS[family], STANDARD[family]({"shape": SHAPE, "sigma": SHAPE})
+    with np.errstate(all="ignore"):
+        pairs = [
+            (standard.survival(np.log(4) - MU), law.sf(4)),
+            (np.exp(MU + standard.log_quantile(0.1)), law.ppf(0.1)),
+        ]
+    for found, expected in pairs:
+        np.testing.assert_allclose(found, expected, rtol=1e-8, atol=1e-14)

@@ -6,7 +6,7 @@ from itertools import combinations
 import numpy as np
 import pymc as pm
 import pytest
-from scipy import special, stats
+from scipy import stats
 
 import pbf
 from pbf.kernel.data import Samples
@@ -17,7 +17,6 @@ from pbf.samplers import settling
 from pbf.samplers.frames import Frames
 from pbf.training.growth import Growth
 from pbf.training.rows import covering_rows
-from tests.support import assert_within_error
 
 LIVES = np.random.default_rng(0).weibull(1.5, 45) * 100
 
@@ -53,64 +52,6 @@ def test_groups_need_a_failure_each_and_one_more(grown):
     )
     proper = (failures > 0).all(axis=0) & (failures.sum(axis=0) >= 4)
     np.testing.assert_array_equal(samples.lengths, first_length(proper))
-
-
-def log_peml(times, failed, group, shapes, count):
-    """A Weibull's in groups, on a grid of shapes, with the scales integrated by formula.
-
-    Also its standard error.
-    """
-    rng, members = np.random.default_rng(1), np.eye(group.max() + 1)[group]
-    log_step = np.log(np.log(shapes[1] / shapes[0])) if len(shapes) > 1 else 0
-
-    def statistics(times, failed, members):
-        failures = np.einsum("pi,pig->pg", failed, members)[:, None]
-        logs = (failed * np.log(times)).sum(axis=1, keepdims=True)
-        powers = np.exp(np.minimum(np.log(times)[:, None] * shapes[:, None], 690))
-        return [failures, logs, powers @ members]
-
-    def log_joint(failures, logs, exposures):
-        scales = special.gammaln(failures) - failures * np.log(exposures + 1e-300)
-        powers = (failures - 1).sum(axis=2) * np.log(shapes) + (shapes - 1) * logs
-        return scales.sum(axis=2) + powers + log_step
-
-    data = statistics(times[None], 1.0 * failed[None], members[None])
-    whole, terms = special.logsumexp(log_joint(*data)), []
-    for _ in range(count // 2000):
-        k = rng.choice(len(shapes), 2000, p=special.softmax(log_joint(*data)[0]))
-        rates = rng.gamma(data[0][0], 1 / data[2][0, k])
-        rows = rng.random((2000, len(times))).argsort(axis=1)[:, :40]
-        lives = rng.exponential(1 / np.take_along_axis(rates, group[rows], 1)) ** (
-            1 / shapes[k, None]
-        )
-        limits = np.where(failed, np.inf, times)[rows]
-        seen = np.cumsum((lives < limits)[:, :, None] * members[rows], axis=1)
-        proper = (seen > 0).all(axis=2) & (seen.sum(axis=2) > members.shape[1])
-        used = np.arange(40) < first_length(proper)[:, None]
-        own = statistics(
-            np.where(used, np.minimum(lives, limits), 1),
-            1.0 * used * (lives < limits),
-            members[rows] * used[:, :, None],
-        )
-        both = log_joint(*map(np.add, own, data))
-        terms.append(special.logsumexp(both, axis=1) - special.logsumexp(log_joint(*own), axis=1))
-    terms = np.exp(np.concatenate(terms) - whole)
-    return whole + np.log(terms.mean()), terms.std() / terms.mean() / np.sqrt(count)
-
-
-def test_the_peml_of_censored_groups():
-    times, failed, group = np.minimum(LIVES, 120) / 120, LIVES < 120, np.arange(45) % 2
-    truths = [
-        log_peml(times, failed, group, s, 10_000)
-        for s in (np.geomspace(0.01, 200, 150), np.ones(1))
-    ]
-    data = LifeData(times, failed, by=group)
-    models = {family: lifetime(family, data) for family in ("weibull", "exponential")}
-    estimate = pbf.compare(models, tolerance=0.02, random_seed=0).bayes_factor(*models)
-    (weibull, exponential), errors = zip(*truths, strict=True)
-    assert_within_error(
-        estimate, weibull - exponential, truth_error=np.hypot(*errors), tolerance=0.02
-    )
 
 
 def test_a_gamma_needs_two_failures_however_slowly_its_tail_levels_off(grown):

@@ -7,6 +7,7 @@ import pytest
 from pbf.samplers.batch import integrate_batch
 from pbf.samplers.frames import Frames
 from pbf.samplers.peaks import Outcome, climb
+from pbf.samplers.pools import noise_of
 from pbf.samplers.tails import endless_tails
 from pbf.samplers.target import Target
 
@@ -36,7 +37,7 @@ def test_funnels_are_integrated_without_bias(family):
     target, peaks = settled(family, PAIRS)
     done = integrate_batch(target, peaks.frames, 0.0025, np.random.default_rng(1), np.arange(1024))
     errors = done.log + done.variance / 2 + np.log(2 * np.abs(np.diff(PAIRS)[:, 0]))
-    reported = np.sqrt(done.variance.mean())
+    reported = np.sqrt(np.mean(noise_of(done.variance) ** 2))
     assert abs(errors.mean()) < 4 * reported / np.sqrt(1024) < 0.008
     assert errors.std() == pytest.approx(reported, rel=0.2)
 
