@@ -1,6 +1,6 @@
 """Intrinsic Bayes factors: corrections averaged over the real minimal training samples."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -9,10 +9,11 @@ import numpy as np
 from pbf.engine.candidates import Candidate
 from pbf.engine.study import Study
 from pbf.errors import UnsupportedModelError
-from pbf.kernel.data import Array
+from pbf.kernel.data import Array, Mask
 from pbf.methods.correction import Factors
 from pbf.methods.ordinary import noninformative
 from pbf.results.scores import Scores
+from pbf.samplers.pools import noise_of
 from pbf.samplers.weights import pareto_k
 from pbf.training.cohort import FIT_SHARE, Cohort
 from pbf.training.obstacles import require_training
@@ -25,7 +26,7 @@ _HEAVY_TAILS = 5.0
 
 def mibf(study: Study) -> Factors:
     """The median of the log factors, pair by pair (Berger and Pericchi, 1998)."""
-    return _intrinsic(study, study.candidates, "mibf", _medians)
+    return _intrinsic(study, study.candidates, "mibf", _medians, matters=_near_medians)
 
 
 def gibf(study: Study) -> Factors:
@@ -90,14 +91,24 @@ def _intrinsic(
     method: str,
     statistic: Statistic,
     pivot: int | None = None,
+    matters: Callable[[Terms], Mask] | None = None,
 ) -> Factors:
     if not any(each.kernel.prior.improper_names for each in candidates):
         return noninformative(study)
     require_training(study, candidates, method, imaginary=False)
     cohort, integrals = Cohort.of(study, candidates), study.integrals(FIT_SHARE)
     minimal = minimal_sample(study, cohort)
-    real = study.shared(("real", len(candidates)), partial(RealSamples, study, cohort, minimal))
-    correction = real.estimate(statistic, remaining(study, integrals))
+    # With its stand-in, a cohort has the encompassing methods' terms, and can share them.
+    cohort = Cohort(cohort.trainers + cohort.stand_ins)
+    real = study.shared(
+        ("real", len(cohort.trainers)), partial(RealSamples, study, cohort, minimal)
+    )
+    rows = np.arange(len(candidates))
+    correction = real.estimate(
+        lambda terms: statistic(terms.rows(rows)),
+        remaining(study, integrals),
+        matters and (lambda terms: matters(terms.rows(rows))),
+    )
     names = [each.name for each in candidates]
     if pivot is not None and not real.complete:
         check_tails(real.terms.over(pivot), names, method)
@@ -107,7 +118,10 @@ def _intrinsic(
             f"{method} is undefined here: some training samples have probability zero under a "
             'hypothesis. Use method="fbf".'
         )
-    training = real.describe() | {"names": names, "pivot": None if pivot is None else names[pivot]}
+    training = real.describe(rows) | {
+        "names": names,
+        "pivot": None if pivot is None else names[pivot],
+    }
     return Factors(integrals, correction, {"training_size": minimal.size, "training": training})
 
 
@@ -125,6 +139,18 @@ def _medians(terms: Terms) -> Scores:
         logs[first, second] = np.median(factors)
         variances[first, second] = _median_variance(terms, factors, logs[first, second])
     return Scores.of_pairs(logs - logs.T, variances + variances.T)
+
+
+def _near_medians(terms: Terms) -> Mask:
+    """The samples that their noise could carry across a median."""
+    near = np.zeros(len(terms), dtype=bool)
+    # One sample's own estimate of its noise can be far too small.
+    variance = np.maximum(terms.variance, np.median(terms.variance, axis=1, keepdims=True))
+    for first, second in zip(*np.triu_indices(len(terms.log), 1), strict=True):
+        factors = terms.log[second] - terms.log[first]
+        noise = noise_of(variance[first] + variance[second])
+        near |= np.abs(factors - np.median(factors)) <= 4 * noise
+    return near
 
 
 def _median_variance(terms: Terms, factors: Array, median: float) -> float:

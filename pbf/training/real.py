@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -12,7 +11,7 @@ import numpy as np
 from pbf.engine.options import Seeds
 from pbf.engine.study import Study
 from pbf.errors import UnsupportedModelError
-from pbf.kernel.data import Array, Indices, Samples
+from pbf.kernel.data import Array, Indices, Mask, Samples
 from pbf.results.scores import Scores
 from pbf.samplers.points import REPLICATES, sobol
 from pbf.samplers.pools import SHARERS, noise_of
@@ -38,6 +37,7 @@ _MOST_TRIES_EACH = 64
 
 # A statistic gives the scores of terms, taken as a random sample of all there are.
 Statistic = Callable[[Terms], Scores]
+Matters = Callable[[Terms], Mask]
 
 
 class RarelyProperError(UnsupportedModelError):
@@ -66,11 +66,16 @@ class Subsets:
     tries: int = 1
     sharers: int = 1
 
-    def ranked(self, start: int, stop: int) -> Terms:
-        """The subsets with these ranks; each one's error is independent of all but its sharers'."""
-        samples = Samples(self.pool[subsets(len(self.pool), self.size, start, stop)])
+    def ranked(self, ranks: Indices) -> tuple[Terms, Indices]:
+        """The proper subsets among those of these ranks, and their ranks.
+
+        Each one's error is independent of all but its sharers'.
+        """
+        samples = Samples(self.pool[subsets(len(self.pool), self.size, ranks)])
         streams = np.arange(len(samples)) * (self.sharers == 1)
-        return self._terms(samples, streams, self.seeds.rng("ranked", start, self.variance))
+        rng = self.seeds.rng("ranked", int(ranks[0]), self.variance)
+        terms, kept = self._terms(samples, streams, rng)
+        return terms, ranks[kept]
 
     def random(self, number: int, count: int) -> Terms:
         """About ``count`` proper samples at random."""
@@ -82,12 +87,12 @@ class Subsets:
             samples = Growth(self.cohort, self.size).grown(
                 lambda *span: Samples(self.pool[shuffles(*span)])
             )
-        return self._terms(samples, replicates_of(count), rng)
+        return self._terms(samples, replicates_of(count), rng)[0]
 
-    def _terms(self, samples: Samples, replicate: Indices, rng: np.random.Generator) -> Terms:
-        return marginals(self.cohort, self.cohort.trainers, samples, replicate, self.variance, rng)[
-            0
-        ]
+    def _terms(
+        self, samples: Samples, replicate: Indices, rng: np.random.Generator
+    ) -> tuple[Terms, Indices]:
+        return marginals(self.cohort, self.cohort.trainers, samples, replicate, self.variance, rng)
 
 
 class RealSamples:
@@ -101,17 +106,21 @@ class RealSamples:
             cohort, minimal.size, pool, study.seeds.child("real"), study.tolerance / 4
         )
         self.population = math.comb(len(pool), minimal.size)
-        self.complete = self.population <= ALWAYS_ALL
-        self.terms = (
-            self._all(min(self.population / 64, 1) * self.source.variance)
-            if self.complete
-            else self._first()
-        )
+        self.complete = False
+        if self.population <= ALWAYS_ALL:
+            self._take_all(min(self.population / 64, 1) * self.source.variance)
+        else:
+            self.terms = self._first()
         dimensions = [trainer.kernel.prior.dimension for trainer in cohort.trainers]
         self.most = most_samples(dimensions, float(self.terms.lengths.mean()))
 
-    def estimate(self, statistic: Statistic, wanted: float) -> Scores:
-        """The statistic over all minimal training samples, to the error ``wanted`` if it can be."""
+    def estimate(
+        self, statistic: Statistic, wanted: float, matters: Matters | None = None
+    ) -> Scores:
+        """The statistic over all minimal training samples, to the error ``wanted`` if it can be.
+
+        ``matters`` picks the samples whose noise can move it, if that is not all of them.
+        """
         if not self.complete:
             proper = self.population * len(self.terms) / self.terms.tried
             finite = not self.source.grow and proper < 2 * self.most
@@ -130,33 +139,43 @@ class RealSamples:
             if scores.largest_mcse() <= wanted or not finite:
                 return scores
             self.source = replace(self.source, sharers=SHARERS if proper > ALWAYS_ALL else 1)
-            self.complete, self.terms = True, self._all(self.source.variance)
+            self._take_all(self.source.variance)
         while True:
-            scores, variance = self._with_noise(statistic), self.source.variance
+            scores = self._with_noise(statistic)
             mcse = scores.largest_mcse()
-            if (
-                variance < 1e-7
-                or not next_batches(1, mcse, wanted, 2)
-                or variance * self.most < len(self.terms) * 1e-3
-            ):
+            chosen = matters(self.terms) if matters else np.ones(len(self.terms), dtype=bool)
+            if not (next_batches(1, mcse, wanted, 2) and chosen.any()):
                 return scores
-            self.terms = self._all(variance * np.clip((wanted / mcse) ** 2 / 2, 1 / 64, 1 / 2))
+            variance = np.median(self._asked[chosen])
+            if variance < 1e-7 or variance * self.most < chosen.sum() * 1e-3:
+                return scores
+            variance *= np.clip((wanted / mcse) ** 2 / 2, 1 / 64, 1 / 2)
+            self._refine(np.flatnonzero(chosen & (self._asked > variance)), variance)
 
-    def describe(self) -> dict:
-        """Counts for the diagnostics."""
-        description = self.terms.describe("real") | {"all": self.complete}
+    def describe(self, rows: Indices) -> dict:
+        """Counts for the diagnostics, and these rows of terms."""
+        description = self.terms.rows(rows).describe("real") | {"all": self.complete}
         if self.complete:
             whole = math.comb(self.source.cohort.data.rows, self.source.size)
             description["left_out"] = whole - len(self.terms)
         return description
 
-    def _all(self, variance: float) -> Terms:
-        self.source = replace(self.source, variance=variance)
-        tries = 2 * self.source.tries
-        count = batch_count(self.population / tries, tries)
-        ends = np.linspace(0, self.population, count + 1).astype(int).tolist()
-        tasks = [partial(self.source.ranked, *span) for span in pairwise(ends)]
-        return Terms.joined(self.study.run_batches(tasks))
+    def _take_all(self, variance: float) -> None:
+        self.terms, self._ranks = self._ranked(np.arange(self.population), variance)
+        self.complete, self._asked = True, np.full(len(self.terms), variance)
+
+    def _refine(self, which: Indices, variance: float) -> None:
+        """Integrate some of all the samples again, more precisely."""
+        finer, ranks = self._ranked(self._ranks[which], variance)
+        places = np.searchsorted(self._ranks, ranks)
+        self.terms.log[:, places], self.terms.variance[:, places] = finer.log, finer.variance
+        self._asked[which] = variance
+
+    def _ranked(self, ranks: Indices, variance: float) -> tuple[Terms, Indices]:
+        source, tries = replace(self.source, variance=variance), 2 * self.source.tries
+        parts = np.array_split(ranks, batch_count(len(ranks) / tries, tries))
+        done = self.study.run_batches([partial(source.ranked, part) for part in parts])
+        return Terms.joined([terms for terms, _ in done]), np.hstack([kept for _, kept in done])
 
     def _first(self) -> Terms:
         source, data = self.source, self.source.cohort.data
@@ -181,16 +200,14 @@ class RealSamples:
         terms = replace(terms, replicate=np.zeros_like(terms.replicate))
         centre, noise = statistic(terms), noise_of(terms.variance)
         twice = replace(terms, variance=terms.variance + noise**2)
-        shaken = [
-            statistic(replace(twice, log=terms.log + noise * rng.standard_normal(noise.shape)))
-            for _ in range(2 * REPLICATES)
-        ]
         # At worst, samples that share their points err as one.
-        margin = np.sqrt(self.source.sharers)
-        shared = margin * _moves([each.log for each in shaken], centre.log).T
+        groups = np.arange(len(terms)) // self.source.sharers
+        normals = (rng.standard_normal(noise.shape)[:, groups] for _ in range(2 * REPLICATES))
+        shaken = [statistic(replace(twice, log=terms.log + noise * each)) for each in normals]
+        shared = _moves([each.log for each in shaken], centre.log).T
         if centre.pairwise is None:
             return Scores(centre.log, np.zeros_like(centre.log), shared)
-        moves = margin * _moves([each.pairwise for each in shaken], centre.pairwise)
+        moves = _moves([each.pairwise for each in shaken], centre.pairwise)
         return Scores.of_pairs(centre.pairwise, np.square(moves).sum(axis=0))
 
 

@@ -49,9 +49,9 @@ class Shuffles:
             )
 
 
-def subsets(count: int, size: int, start: int, stop: int) -> Indices:
-    """The subsets of ``size`` among ``count`` whose ranks run from ``start`` to ``stop``."""
-    rank, rows = np.arange(start, stop), np.empty((stop - start, size), dtype=np.intp)
+def subsets(count: int, size: int, rank: Indices) -> Indices:
+    """The subsets of ``size`` among ``count`` that have these ranks."""
+    rows = np.empty((len(rank), size), dtype=np.intp)
     for place in range(size, 0, -1):
         below = np.array([min(math.comb(row, place), 2**62) for row in range(count)])
         rows[:, place - 1] = np.searchsorted(below, rank, side="right") - 1
