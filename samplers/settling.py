@@ -14,6 +14,8 @@ from pbf.samplers.target import Array, Indices, Mask, Target
 _FAR_DOWN = 2.0
 # With this share of such climbs, the whole batch is taken for funnels.
 _COMMON = 0.05
+# A peak this many times as wide as its start may be the edge of a plateau.
+_WIDE = 20.0
 
 
 def settle(target: Target, start: Frames, *, discrete: bool) -> Peaks:
@@ -25,10 +27,12 @@ def settle(target: Target, start: Frames, *, discrete: bool) -> Peaks:
     if target.hierarchical and target.dimension > 3:
         return variational.fit(target, start.widened(0.3), np.random.default_rng(0))
     peaks, scales = climb(target, start), _proper_scales(target)
-    stalled = np.flatnonzero(peaks.outcome == Outcome.STALLED)
-    if discrete and stalled.size and target.improper.any() and not target.logarithmic.any():
-        level = _stays_away(target.select(stalled), start[stalled], peaks[stalled])
-        peaks.outcome[stalled[level]] = Outcome.ENDLESS
+    if discrete and target.improper.any() and not target.logarithmic.any():
+        wide = (peaks.frames.deviations / start.deviations).max(axis=1) > _WIDE
+        doubtful = np.flatnonzero((peaks.outcome == Outcome.STALLED) | (peaks.found & wide))
+        if doubtful.size:
+            level = _stays_away(target.select(doubtful), start[doubtful], peaks[doubtful])
+            peaks.outcome[doubtful[level]] = Outcome.ENDLESS
     drift = np.abs(peaks.frames.centre - start.centre)[:, scales].max(axis=1, initial=0)
     necks = np.flatnonzero(drift > _FAR_DOWN * (1 + 2 * (peaks.outcome == Outcome.PEAK)))
     if not necks.size or scales.all():
@@ -82,17 +86,26 @@ def proper(target: Target, peaks: Peaks, units: Array, pilots: int) -> Mask:
 
 
 def _stays_away(target: Target, start: Frames, ends: Peaks) -> Mask:
-    """Whether a climb from twice as far gets as high without coming back.
+    """Whether a climb from further out gets as high without coming back.
 
-    Counts of zero leave a plateau in a wedge, which no straight ray need stay in.
+    Counts of zero leave a plateau in a wedge, which no straight ray need stay in. One climb starts
+    twice as far from the start, and one along the frame's longest axis.
     """
-    here = ends.frames.centre
-    again = climb(target, Frames(2 * here - start.centre, ends.frames.basis), most_steps=20)
-    way, further = (
-        np.linalg.norm(start.inverse @ step[:, :, None], axis=(1, 2))
-        for step in (here - start.centre, again.frames.centre - here)
-    )
-    return np.asarray((again.height > ends.height - 1) & (further > np.maximum(way / 2, 5)))
+    here, way = ends.frames.centre, start.standardise(ends.frames.centre[:, :, None])
+    turns, lengths, _ = np.linalg.svd(start.inverse @ ends.frames.basis)
+    longest = turns[:, :, :1] * np.sign(turns[:, :, :1].mT @ way) * lengths[:, :1, None]
+    stays = np.zeros(len(here), dtype=bool)
+    for step in (3 * longest, way):
+        which = np.flatnonzero(~stays)
+        beyond = Frames(start.place(way + step)[which, :, 0], ends.frames.basis[which])
+        again = climb(target.select(which), beyond, most_steps=20)
+        further = start[which].standardise(again.frames.centre[:, :, None]) - way[which]
+        least = np.maximum(np.linalg.norm(step[which], axis=(1, 2)) / 2, 5)
+        away = np.linalg.norm(further, axis=(1, 2)) > least
+        stays[which] = away & (again.height > ends.height[which] - 1)
+        if stays.all():
+            break
+    return stays
 
 
 def _above_necks(target: Target, start: Frames) -> Peaks:

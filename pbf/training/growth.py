@@ -43,8 +43,8 @@ class Growth:
         Censored observations never help to make a sample proper.
     by_design
         Exact failures make a sample proper by their design, whatever their values.
-    seldom_grows
-        Most samples are proper from the start.
+    often_minimal
+        Many samples are proper from the start.
     """
 
     cohort: Cohort
@@ -52,14 +52,14 @@ class Growth:
     needs_failures: bool = False
     needs_proper_failures: bool = False
     by_design: bool = False
-    seldom_grows: bool = False
+    often_minimal: bool = False
 
     def after_pilots(self, pilots: Samples) -> Self:
         """The rule with the short cuts that these long samples bear out."""
         failed, erring = self._failed(pilots), _ERRING * len(pilots)
         if failed.all() or not failed.any():
             proper = self.cohort.proper(pilots.first(self.minimal)[:_FEW_PILOTS])
-            return replace(self, seldom_grows=bool(proper.mean() > 0.5))
+            return replace(self, often_minimal=bool(proper.mean() > 0.25))
         failures, ends = _failures_first(pilots, failed)
         too_few, enough = self._failure_counts(failures, failed.sum(axis=1))
         each = np.arange(len(pilots))
@@ -98,7 +98,7 @@ class Growth:
                 enough[open_] = _lengths(ends, counts)
                 too_short[open_] = np.where(enough[open_] > LONGEST, width, enough[open_] - 1)
             else:
-                stride = 1 if self.needs_failures or self.seldom_grows else self.minimal + 2
+                stride = 1 if self.needs_failures or self.often_minimal else self.minimal + 2
                 bounds = too_short[open_], enough[open_]
                 too_short[open_], enough[open_] = self._bisect(own, *bounds, width, stride)
             if enough.max() > LONGEST:
