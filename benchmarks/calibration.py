@@ -74,12 +74,13 @@ def main():
     options = parser.parse_args()
     seeds = options.first_seed + np.arange(options.seeds)
     seeds = [part.tolist() for part in np.array_split(seeds, options.workers)]
-    tables = [(options.models or CORE, options.samplers)]
+    tables = [(options.models or CORE, options.samplers, seeds)]
     if not options.models:
-        tables.append(([name for name in MODELS if name not in CORE], ["auto"]))
-        tables.append((list(FACTORS), ["auto"]))
+        tables.append(([name for name in MODELS if name not in CORE], ["auto"], seeds))
+        # Each of these takes thousands of integrals.
+        tables.append((list(FACTORS), ["auto"], [part[::2] for part in seeds]))
     with ProcessPoolExecutor(options.workers, mp_context=get_context("spawn")) as pool:
-        return int(max(print_table(pool, *table, seeds) for table in tables) > 5)
+        return int(max(print_table(pool, *table) for table in tables) > 5)
 
 
 if __name__ == "__main__":

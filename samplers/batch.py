@@ -79,12 +79,8 @@ def integrate_batch(
             else:
                 sizes = sizes_for(group, excess, variance)
                 if awkward:
-                    # Such densities have long spikes, which a screening seldom meets.
-                    wide = replace(mixture, whitening=mixture.whitening / 1.8)
-                    mixture, sizes = mixture.joined(wide, 0.3).defended(), 2 * sizes
-                if awkward:
-                    bias = variance / 4 * np.sqrt(count / len(which))
-                    sizes *= _bias_factor(group, frames[suited], mixture, sizes, bias, rng)
+                    mixture, bias = _for_spikes(mixture), variance / 4 * np.sqrt(count / len(which))
+                    sizes *= 2 * _bias_factor(group, frames[suited], mixture, 2 * sizes, bias, rng)
                 done = estimate(group, frames[suited], mixture, sizes, streams[which], rng)
             sound = (done.variance < noisiest) & (excess < 4 * limit)
             result.log[which], means[:, which] = done.log, done.means
@@ -106,7 +102,9 @@ def _prepared(
         proposal, covers = with_ridges(target, proposal, rng)
         if covers:
             return target, proposal, awkward
-        axes = np.arange(target.dimension) == proposal.order[0]
+        # With one of two scales held, the other would still bend the rest, or part it in two.
+        if not (axes := target.logarithmic).sum() == 2 < target.dimension:
+            axes = np.arange(target.dimension) == proposal.order[0]
     margins = Margins(target, frames, axes, rng)
     return margins.target, *_first_proposal(margins.target, margins.frames, rng)
 
@@ -145,6 +143,11 @@ def _adapt_to_pilots(
     )
     frames = proposal.frames.triangular(adapted.order)
     return Proposal(frames, adapted.mixture, adapted.order), efficiency
+
+
+def _for_spikes(mixture: Mixture) -> Mixture:
+    """With a wider copy: awkward densities have long spikes, which a screening seldom meets."""
+    return mixture.joined(replace(mixture, whitening=mixture.whitening / 1.8), 0.3).defended()
 
 
 def _bias_factor(

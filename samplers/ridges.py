@@ -26,8 +26,9 @@ def with_ridges(
 ) -> tuple[Proposal, bool]:
     """The proposal with components for what it missed along its first axis; and if it covers."""
     mixture = proposal.mixture
-    # In two coordinates a few components follow any ridge.
-    if target.dimension < 3 or not _leads_with_scale(target, proposal):
+    leads = target.logarithmic[proposal.order[0]] and mixture.flare.size
+    # In two coordinates a few components follow any ridge, and a margin has none.
+    if target.dimension < 3 or target.is_margin or not leads:
         return proposal, True
     for repairs in range(_REPAIRS + 1):
         own, frames, points, log_weights = _ladders(target, proposal, rng)
@@ -46,42 +47,38 @@ def with_ridges(
 
 
 def reaching_far(target: Target, proposal: Proposal, rng: np.random.Generator) -> Mixture:
-    """The mixture with most of its points far up the wide end of its funnel, if it has one."""
-    if not _leads_with_scale(target, proposal):
-        return proposal.mixture
-    _, frames, points, log_weights = _ladders(target, proposal, rng)
-    standard = frames.standardise(points)
-    by_rung = standard.reshape(*standard.shape[:2], len(LADDER), -1)
-    widths = np.median(by_rung[:, 1:].std(axis=3).max(axis=1), axis=0)
-    wide = LADDER * (1 if widths[-1] > widths[0] else -1) > 0
-    weights = normalised(log_weights.reshape(len(frames), len(LADDER), -1)) * wide[:, None]
-    used = np.flatnonzero(weights)
-    if not used.size:
-        return proposal.mixture
-    shares = weights.ravel()[used] / weights.sum()
-    added = _component(proposal.mixture, side_by_side(standard)[:, used], shares)
-    return proposal.mixture.joined(added, _FAR_SHARE)
-
-
-def _leads_with_scale(target: Target, proposal: Proposal) -> bool:
-    scale = target.logarithmic[proposal.order[0]]
-    return bool(scale and proposal.mixture.flare.size and not target.is_margin)
+    """The mixture with most of its points far up the wide end of each funnel that it has."""
+    mixture, added = proposal.mixture, []
+    scales = target.logarithmic[proposal.order[: mixture.flare.shape[2]]] & (not target.is_margin)
+    for place in np.flatnonzero(scales).tolist():
+        _, frames, points, log_weights = _ladders(target, proposal, rng, place)
+        standard = frames.standardise(points)
+        by_rung = standard.reshape(*standard.shape[:2], len(LADDER), -1)
+        widths = np.median(by_rung.std(axis=3).max(axis=1), axis=0)
+        wide = LADDER * (1 if widths[-1] > widths[0] else -1) > 0
+        weights = normalised(log_weights.reshape(len(frames), len(LADDER), -1)) * wide[:, None]
+        if (used := np.flatnonzero(weights)).size:
+            shares = weights.ravel()[used] / weights.sum()
+            added.append(_component(mixture, side_by_side(standard)[:, used], shares, place + 1))
+    if not added:
+        return mixture
+    return mixture.joined(Mixture.of(added, np.ones(len(added))), _FAR_SHARE)
 
 
 def _ladders(
-    target: Target, proposal: Proposal, rng: np.random.Generator
+    target: Target, proposal: Proposal, rng: np.random.Generator, place: int = 0
 ) -> tuple[Target, Frames, Array, Array]:
-    """Some pilots, their frames, and their `Margins.ladder` along the first axis."""
+    """Some pilots, their frames, and their `Margins.ladder` along the axis in that place."""
     pilots = rng.permutation(len(proposal.frames))[:_PILOTS]
     own, frames = target.select(pilots), proposal.frames[pilots]
-    axis = np.arange(target.dimension) == proposal.order[0]
+    axis = np.arange(target.dimension) == proposal.order[place]
     return own, frames, *Margins(own, frames, axis, rng).ladder()
 
 
-def _component(mixture: Mixture, points: Array, weights: Array) -> Mixture:
-    """One component for these points, which flares along the first axis alone."""
+def _component(mixture: Mixture, points: Array, weights: Array, axes: int = 1) -> Mixture:
+    """One component for these points, which flares along the first ``axes`` alone."""
     heaviest = mixture[np.array([np.argmax(mixture.shares)])]
-    start = replace(heaviest, shares=np.ones(1), flare=heaviest.flare[:, :, :1])
+    start = replace(heaviest, shares=np.ones(1), flare=heaviest.flare[:, :, :axes])
     fitted = refit(start, points, weights, steps=12)
-    others = mixture.flare.shape[2] - 1
+    others = mixture.flare.shape[2] - axes
     return replace(fitted, flare=np.pad(fitted.flare, ((0, 0), (0, 0), (0, others))))

@@ -82,6 +82,25 @@ def order(method, step):
     return Factor(ORDER, model, method, whole - average, 1e-3 * (method == "eeibf"))
 
 
+def unequal_variances(shift):
+    """After two values a mean is Cauchy, and so is the difference of two such means."""
+    y = np.random.default_rng(0).normal([[0], [shift]], 1, (2, 7))
+    with pm.Model() as model:
+        mu, sigma = pm.Flat("mu", shape=2), pbf.LogFlat("sigma", shape=2)
+        pm.Normal("y", mu[:, None], sigma[:, None], observed=y)
+    first, second = (np.array(list(combinations(own, 2))) for own in y)
+    reach = (np.ptp(first, axis=1)[:, None] + np.ptp(second, axis=1)) / 2
+    odds = special.logit(
+        stats.cauchy.cdf((first.mean(axis=1)[:, None] - second.mean(axis=1)) / reach)
+    )
+    grid, (one, other) = (
+        np.linspace(-99, 99, 99_001),
+        (stats.t(6, own.mean(), stats.sem(own)) for own in y),
+    )
+    whole = special.logit(np.trapezoid(one.pdf(grid) * other.cdf(grid), grid))
+    return Factor(["mu[0] > mu[1]", "mu[0] < mu[1]"], model, "gibf", whole - odds.mean())
+
+
 def proschan():
     hours, families = load("proschan")["hours"].to_numpy(float), ("weibull", "lognormal")
     exact = closed_forms.Lifetimes(hours).compare(method="peml").bayes_factor(*families)
@@ -103,11 +122,12 @@ FACTORS = {
     "censored groups, peml": partial(censored, 2),
     "a zero mean, eeibf": partial(regression, 1, 0, 0.5),
     "one slope of three, eeibf": partial(regression, 4, 3, 0.2),
-    "three slopes of five, eeibf": partial(regression, 6, 3, 0.4),
+    "two slopes of three, eeibf": partial(regression, 4, 2, 0.4),
     "three equal means, eeibf": partial(equal_means, 3, 0.5),
     "eight equal means, eeibf": partial(equal_means, 8, 0.3),
     "five means far apart, eeibf": partial(equal_means, 5, 2.0),
     "an order, gibf": partial(order, "gibf", 0),
+    "unequal variances, gibf": partial(unequal_variances, 2),
     "a false order, mibf": partial(order, "mibf", -1),
     "a false order, eeibf": partial(order, "eeibf", -3),
 }

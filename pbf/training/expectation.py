@@ -81,8 +81,7 @@ class Expectation:
         return self if self.plan.cohort.data.coarse else replace(self, clouds=tuple(clouds))
 
     def refitted(self, pilot: Trial) -> Self:
-        """The expectation with its clouds where the pilot found the largest terms, if they
-        were uneven."""
+        """The expectation with its clouds where the pilot's terms are largest, if those vary."""
         logs = pilot.terms.log[[cloud.row for cloud in self.clouds]]
         if (effective_size(logs) > 2 * _EFFICIENT * len(pilot.terms)).all():
             return self
@@ -205,7 +204,8 @@ class Expectation:
         log_anchors = whole.kernel.log_likelihood(self.anchors, samples[kept])
         log_joint = np.hstack([np.fmax(log_anchors, -np.inf), log_clouds]) + np.log(self.sources)
         log_weights = log_anchors[:, 0] - log_mean(log_joint) - np.log(len(self.sources))
-        made = [(np.flatnonzero(np.isin(kept, own)), at[:, np.isin(own, kept)]) for own, at in made]
+        places = [np.intersect1d(kept, own, return_indices=True)[1:] for own, _ in made]
+        made = [(at, points[:, of]) for (at, of), (_, points) in zip(places, made, strict=True)]
         return Trial(replace(terms, log=terms.log + log_weights), normalised(log_joint), made)
 
 

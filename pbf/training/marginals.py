@@ -50,7 +50,7 @@ def marginals(
         own = starts is not None and _among(trainer, trainers)
         peaks = trainer.settle(samples[kept], starts[kept] if own and starts is not None else None)
         placed.append((kept, peaks))
-        thorough = _among(trainer, judges)
+        thorough = _among(trainer, judges) or trainer.whole
         kept = kept[trainer.proper(samples[kept], peaks) if thorough else is_finite(peaks)]
         if not kept.size:
             empty = np.empty((len(trainers), 0))

@@ -14,7 +14,7 @@ from pbf.samplers import settling
 from pbf.samplers.batch import integrate_batch
 from pbf.samplers.frames import Frames
 from pbf.samplers.integral import Integral
-from pbf.samplers.peaks import Peaks
+from pbf.samplers.peaks import Outcome, Peaks
 from pbf.samplers.pools import Integrals
 from pbf.samplers.target import Functions
 
@@ -79,7 +79,14 @@ class Trainer:
 
     def proper(self, samples: Samples, peaks: Peaks, pilots: int = TAIL_PILOTS) -> Mask:
         """Which posteriors have a finite integral, of those that `settle` placed."""
-        return settling.proper(self.kernel.target(samples), peaks, self.frame.deviations, pilots)
+        verdict = np.zeros(len(samples), dtype=bool)
+        if self.whole:
+            # A part is proper wherever its whole is, whose tails are far easier to follow.
+            verdict = self._whole.proper(samples, self._whole.settle(samples), pilots)
+        if (rest := np.flatnonzero(~verdict)).size:
+            target = self.kernel.target(samples[rest])
+            verdict[rest] = settling.proper(target, peaks[rest], self.frame.deviations, pilots)
+        return verdict
 
     def integrate(
         self,
@@ -95,10 +102,12 @@ class Trainer:
         log, variances = peaks.height.copy(), np.zeros(len(samples))
         count = len(functions(self.frame.centre[:, :, None], np.zeros(1, int))) if functions else 0
         means = np.zeros((count, len(samples)))
-        if self.whole and found.size and not functions:
-            done = self.as_part(samples[found], variance, streams[found], rng)
-            log[found], variances[found] = done.log, done.variance
-            found = found[np.isinf(done.variance)]
+        if self.whole and len(samples) and not functions:
+            done = self.as_part(samples, variance, streams, rng)
+            counted = np.isfinite(done.variance)
+            log[counted] = done.log[counted]
+            variances = np.where(peaks.outcome == Outcome.EMPTY, 0.0, np.inf)
+            variances[counted], found = done.variance[counted], found[~counted[found]]
         if self.kernel.prior.dimension and found.size:
             target = self.kernel.target(samples)
             target = (target.wanting_means(functions, count) if functions else target).select(found)

@@ -15,7 +15,7 @@ from tests.support import assert_within_error
     [
         (cases.regression, (1, 0, 0.5), 0.01),
         (cases.regression, (4, 3, 0.2), 0.01),
-        (cases.regression, (6, 3, 0.4), 0.03),
+        (cases.regression, (5, 2, 0.4), 0.03),
         (cases.equal_means, (3, 0.5), 0.01),
         (cases.equal_means, (8, 0.3), 0.02),
         (cases.equal_means, (5, 2.0), 0.02),
@@ -23,6 +23,7 @@ from tests.support import assert_within_error
         (cases.order, ("mibf", -1), 0.02),
         (cases.order, ("eibf", 2), 0.02),
         (cases.order, ("eeibf", -3), 0.02),
+        (cases.unequal_variances, (2,), 0.01),
         (cases.censored, (2, 10_000), 0.02),
     ],
 )
