@@ -24,7 +24,7 @@ from pbf.samplers.pools import (
     screen,
     sizes_for,
 )
-from pbf.samplers.ridges import with_ridges
+from pbf.samplers.ridges import has_two_scales, with_ridges
 from pbf.samplers.target import Indices, Target
 from pbf.samplers.weights import log_mean
 
@@ -53,7 +53,10 @@ def integrate_batch(
     count = len(frames)
     means = np.zeros((0 if part else target.function_count, count))
     result = Integrals(np.full(count, np.nan), np.full(count, np.inf), means)
+    two_scales = has_two_scales(target)
     target, proposal, awkward = _prepared(target, frames, necks, rng)
+    # The wide proposal on a plane of scales suits all alike, and Sobol points gain the most there.
+    plane = two_scales and target.is_margin
     d, fewest = target.dimension, fewest_points(target)
     # To redo every estimate that met a large weight would leave the rest too low, and among many
     # problems their noise averages out.
@@ -69,6 +72,8 @@ def integrate_batch(
         size = int(power_of_two(max(fewest // 4 * d, 16) * 2**doublings))
         # Unlike densities may only be in unlike frames, so at first all of them move.
         limit = -1 if awkward and level < 2 else 0.5 * d**0.5 * 1.6 ** min(level, 6)
+        if plane:
+            size, limit = 32, np.inf
         excess, improved = screen(group, frames, mixture, size, limit, rng)
         again = ~(excess < (np.inf if level == LEVELS - 1 else limit))
         if (suited := np.flatnonzero(~again)).size:
@@ -77,7 +82,7 @@ def integrate_batch(
                 own = Proposal(frames[suited], proposal.mixture, proposal.order)
                 done = count_parts(group, own, variance, streams[which], rng)
             else:
-                sizes = sizes_for(group, excess, variance)
+                sizes = sizes_for(group, excess, variance * (4 if plane else 1))
                 if awkward:
                     mixture, bias = _for_spikes(mixture), variance / 4 * np.sqrt(count / len(which))
                     sizes *= 2 * _bias_factor(group, frames[suited], mixture, 2 * sizes, bias, rng)
@@ -102,9 +107,12 @@ def _prepared(
         proposal, covers = with_ridges(target, proposal, rng)
         if covers:
             return target, proposal, awkward
-        # With one of two scales held, the other would still bend the rest, or part it in two.
-        if not (axes := target.logarithmic).sum() == 2 < target.dimension:
-            axes = np.arange(target.dimension) == proposal.order[0]
+        if has_two_scales(target):
+            # A plane is small enough for a wide proposal, which no fit to one end would give.
+            margins = Margins(target, frames, target.logarithmic, rng)
+            wide = Frames.upright(margins.frames.centre, 2.2)
+            return margins.target, Proposal.around(wide), False
+        axes = np.arange(target.dimension) == proposal.order[0]
     margins = Margins(target, frames, axes, rng)
     return margins.target, *_first_proposal(margins.target, margins.frames, rng)
 

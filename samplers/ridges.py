@@ -31,19 +31,26 @@ def with_ridges(
     if target.dimension < 3 or target.is_margin or not leads:
         return proposal, True
     for repairs in range(_REPAIRS + 1):
-        own, frames, points, log_weights = _ladders(target, proposal, rng)
-        log_mass = log_mean(log_weights) - frames.log_volume
-        log_density = own(points, np.arange(len(frames))) - log_mass[:, None]
-        standard = side_by_side(frames.standardise(points))
-        excess = log_density.ravel() - mixture.defended().log_density(standard)
-        weights = normalised(log_weights).ravel() / len(frames)
+        standard, weights, excess = _coverage(target, proposal.with_mixture(mixture), rng, 0)
         missed = weights[excess > np.log(UNCOVERED)].sum()
         if missed < _MOST_MISSED or repairs == _REPAIRS:
             break
         light = excess > np.log(UNCOVERED / 10)
         added = _component(mixture, standard[:, light], weights[light] / weights[light].sum())
         mixture = mixture.joined(added, _REPAIR_SHARE)
-    return proposal.with_mixture(mixture), bool(missed < 2 * _MOST_MISSED)
+    proposal = proposal.with_mixture(mixture)
+    if has_two_scales(target):
+        other = int(np.flatnonzero(target.logarithmic[proposal.order])[1])
+        _, weights, excess = _coverage(target, proposal, rng, other)
+        missed = max(missed, weights[excess > np.log(UNCOVERED)].sum())
+    return proposal, bool(missed < 2 * _MOST_MISSED)
+
+
+def has_two_scales(target: Target) -> bool:
+    """Whether two scales share one location. Either can then explain a conflict between their
+    data, which gives the density two ends."""
+    scales = target.logarithmic.sum() == (target.logarithmic & target.improper).sum() == 2
+    return bool(scales and target.dimension == 3 and not target.hierarchical)
 
 
 def reaching_far(target: Target, proposal: Proposal, rng: np.random.Generator) -> Mixture:
@@ -65,8 +72,20 @@ def reaching_far(target: Target, proposal: Proposal, rng: np.random.Generator) -
     return mixture.joined(Mixture.of(added, np.ones(len(added))), _FAR_SHARE)
 
 
+def _coverage(
+    target: Target, proposal: Proposal, rng: np.random.Generator, place: int
+) -> tuple[Array, Array, Array]:
+    """Standard points of `_ladders`, their weights, and their log densities over the mixture's."""
+    own, frames, points, log_weights = _ladders(target, proposal, rng, place)
+    log_mass = log_mean(log_weights) - frames.log_volume
+    log_density = own(points, np.arange(len(frames))) - log_mass[:, None]
+    standard = side_by_side(frames.standardise(points))
+    excess = log_density.ravel() - proposal.mixture.defended().log_density(standard)
+    return standard, normalised(log_weights).ravel() / len(frames), excess
+
+
 def _ladders(
-    target: Target, proposal: Proposal, rng: np.random.Generator, place: int = 0
+    target: Target, proposal: Proposal, rng: np.random.Generator, place: int
 ) -> tuple[Target, Frames, Array, Array]:
     """Some pilots, their frames, and their `Margins.ladder` along the axis in that place."""
     pilots = rng.permutation(len(proposal.frames))[:_PILOTS]

@@ -40,8 +40,10 @@ def endless_tails(
             endless, steep = _look(
                 target.select(problem), peaks[problem], coordinate, side, held, near
             )
-            verdict[problem, coordinate, side] = endless
-            tails = tails[~(endless | steep)]
+            # Near the peak, the rise to a second one looks endless too.
+            verdict[problem, coordinate, side] &= ~steep
+            verdict[problem, coordinate, side] |= endless
+            tails = tails[endless | ~steep]
     return verdict
 
 

@@ -82,7 +82,7 @@ def order(method, step):
     return Factor(ORDER, model, method, whole - average, 1e-3 * (method == "eeibf"))
 
 
-def unequal_variances(shift):
+def unequal_variances(shift, sign):
     """After two values a mean is Cauchy, and so is the difference of two such means."""
     y = np.random.default_rng(0).normal([[0], [shift]], 1, (2, 7))
     with pm.Model() as model:
@@ -90,15 +90,12 @@ def unequal_variances(shift):
         pm.Normal("y", mu[:, None], sigma[:, None], observed=y)
     first, second = (np.array(list(combinations(own, 2))) for own in y)
     reach = (np.ptp(first, axis=1)[:, None] + np.ptp(second, axis=1)) / 2
-    odds = special.logit(
-        stats.cauchy.cdf((first.mean(axis=1)[:, None] - second.mean(axis=1)) / reach)
-    )
-    grid, (one, other) = (
-        np.linspace(-99, 99, 99_001),
-        (stats.t(6, own.mean(), stats.sem(own)) for own in y),
-    )
-    whole = special.logit(np.trapezoid(one.pdf(grid) * other.cdf(grid), grid))
-    return Factor(["mu[0] > mu[1]", "mu[0] < mu[1]"], model, "gibf", whole - odds.mean())
+    gap = stats.cauchy(second.mean(axis=1) - first.mean(axis=1)[:, None], reach)
+    one, other = (stats.t(6, own.mean(), stats.sem(own)) for own in y)
+    grid, own = np.linspace(-99, 99, 99_001), {"=": "pdf", ">": "cdf"}[sign]
+    ratio = (one.pdf(grid) @ getattr(other, own)(grid)) / (one.pdf(grid) @ other.sf(grid))
+    log = np.log(ratio) - np.log(getattr(gap, own)(0) / gap.sf(0)).mean()
+    return Factor([f"mu[0] {sign} mu[1]", "mu[0] < mu[1]"], model, "gibf", log)
 
 
 def proschan():
@@ -127,7 +124,8 @@ FACTORS = {
     "eight equal means, eeibf": partial(equal_means, 8, 0.3),
     "five means far apart, eeibf": partial(equal_means, 5, 2.0),
     "an order, gibf": partial(order, "gibf", 0),
-    "unequal variances, gibf": partial(unequal_variances, 2),
+    "unequal variances, a false order, gibf": partial(unequal_variances, 2, ">"),
+    "unequal variances, equal means, gibf": partial(unequal_variances, 4, "="),
     "a false order, mibf": partial(order, "mibf", -1),
     "a false order, eeibf": partial(order, "eeibf", -3),
 }

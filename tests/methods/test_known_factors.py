@@ -23,7 +23,8 @@ from tests.support import assert_within_error
         (cases.order, ("mibf", -1), 0.02),
         (cases.order, ("eibf", 2), 0.02),
         (cases.order, ("eeibf", -3), 0.02),
-        (cases.unequal_variances, (2,), 0.01),
+        (cases.unequal_variances, (2, ">"), 0.01),
+        (cases.unequal_variances, (4, "="), 0.01),
         (cases.censored, (2, 10_000), 0.02),
     ],
 )
