@@ -52,8 +52,9 @@ def _in_worker(task):
         return misses(*task)
 
 
-def print_table(pool, models, samplers, seeds):
-    """A row a model; ``seeds`` is a list for each worker. Returns the largest miss."""
+def print_table(pool, workers, models, samplers, seeds):
+    """A row a model. Returns the largest miss."""
+    seeds = [part.tolist() for part in np.array_split(seeds, workers)]
     print("| model |", " | ".join(f"`{sampler}`" for sampler in samplers), "|")
     print("|---" * (1 + len(samplers)) + "|")
     results, rows = pool.map(_in_worker, product(models, samplers, seeds)), []
@@ -73,14 +74,13 @@ def main():
     parser.add_argument("--workers", type=int, default=2)
     options = parser.parse_args()
     seeds = options.first_seed + np.arange(options.seeds)
-    seeds = [part.tolist() for part in np.array_split(seeds, options.workers)]
     tables = [(options.models or CORE, options.samplers, seeds)]
     if not options.models:
         tables.append(([name for name in MODELS if name not in CORE], ["auto"], seeds))
         # Each of these takes thousands of integrals.
-        tables.append((list(FACTORS), ["auto"], [part[::2] for part in seeds]))
+        tables.append((list(FACTORS), ["auto"], seeds[: -(-len(seeds) // 2)]))
     with ProcessPoolExecutor(options.workers, mp_context=get_context("spawn")) as pool:
-        return int(max(print_table(pool, *table) for table in tables) > 5)
+        return int(max(print_table(pool, options.workers, *table) for table in tables) > 5)
 
 
 if __name__ == "__main__":
