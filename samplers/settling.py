@@ -95,16 +95,19 @@ def _stays_away(target: Target, start: Frames, ends: Peaks) -> Mask:
     turns, lengths, _ = np.linalg.svd(start.inverse @ ends.frames.basis)
     longest = turns[:, :, :1] * np.sign(turns[:, :, :1].mT @ way) * lengths[:, :1, None]
     stays = np.zeros(len(here), dtype=bool)
+    trusted = (ends.outcome == Outcome.PEAK) & (lengths[:, 0] < _WIDE**2)
     for step in (3 * longest, way):
-        which = np.flatnonzero(~stays)
-        beyond = Frames(start.place(way + step)[which, :, 0], ends.frames.basis[which])
+        starts = start.place(way + step)
+        # A true peak has plainly fallen at both places, which spares most their climbs.
+        high = target(starts, np.arange(len(here)))[:, 0] > ends.height - 0.5
+        if not (which := np.flatnonzero(~stays & (high | ~trusted))).size:
+            continue
+        beyond = Frames(starts[which, :, 0], ends.frames.basis[which])
         again = climb(target.select(which), beyond, most_steps=20)
         further = start[which].standardise(again.frames.centre[:, :, None]) - way[which]
         least = np.maximum(np.linalg.norm(step[which], axis=(1, 2)) / 2, 5)
         away = np.linalg.norm(further, axis=(1, 2)) > least
         stays[which] = away & (again.height > ends.height[which] - 1)
-        if stays.all():
-            break
     return stays
 
 

@@ -155,7 +155,7 @@ def accumulate(
     while True:
         scores = estimate(terms)
         # Long samples take memory, as do those that are tried and left out.
-        bulk = max(terms.tried / len(terms), len(terms.log) * terms.lengths.max() / 128)
+        bulk = max(terms.tried / len(terms), min(len(terms.log), 8) * terms.lengths.max() / 128)
         sizes = next_batches(len(terms), mcse(scores), wanted, most, bulk)
         if not sizes:
             return scores, terms
