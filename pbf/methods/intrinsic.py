@@ -142,14 +142,15 @@ def _medians(terms: Terms) -> Scores:
 
 
 def _near_medians(terms: Terms) -> Mask:
-    """The samples that their noise could carry across a median."""
+    """The samples that their noise could carry into the middle, or out of it."""
     near = np.zeros(len(terms), dtype=bool)
     # One sample's own estimate of its noise can be far too small.
     variance = np.maximum(terms.variance, np.median(terms.variance, axis=1, keepdims=True))
     for first, second in zip(*np.triu_indices(len(terms.log), 1), strict=True):
         factors = terms.log[second] - terms.log[first]
         noise = noise_of(variance[first] + variance[second])
-        near |= np.abs(factors - np.median(factors)) <= 4 * noise
+        low, high = np.sort(factors)[[(len(factors) - 1) // 2, len(factors) // 2]]
+        near |= (factors >= low - 4 * noise) & (factors <= high + 4 * noise)
     return near
 
 
