@@ -1,6 +1,8 @@
 """Weighing a batch of densities against one mixture, with standard points that they share."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -29,6 +31,14 @@ class Integrals:
     log: Array
     variance: Array
     means: Array
+
+    @classmethod
+    def gathered(cls, groups: Iterable[tuple[Indices, Self]]) -> Self:
+        """The integrals of some groups of problems, in the order of the problems' numbers."""
+        numbers, *parts = map(
+            np.hstack, zip(*((at, g.log, g.variance, g.means) for at, g in groups), strict=True)
+        )
+        return cls(*(part[..., np.argsort(numbers)] for part in parts))
 
 
 def noise_of(variance: Array) -> Array:

@@ -16,6 +16,8 @@ _FAR_DOWN = 2.0
 _COMMON = 0.05
 # A peak this many times as wide as its start may be the edge of a plateau.
 _WIDE = 20.0
+# A neck is level if it falls by less than this, that far down.
+_LEVEL = 0.5
 
 
 def settle(target: Target, start: Frames, *, discrete: bool) -> Peaks:
@@ -38,6 +40,24 @@ def settle(target: Target, start: Frames, *, discrete: bool) -> Peaks:
     if not necks.size or scales.all():
         return peaks
     return peaks.replaced(necks, _above_necks(target.select(necks), start[necks]))
+
+
+def level_necks(target: Target, peaks: Peaks, start: Frames) -> tuple[Indices, Frames]:
+    """Which climbs ended in a neck that stays as high further down, and frames above those necks.
+
+    Intervals that just touch fit ever better as an improper scale shrinks, yet hold finite mass.
+    """
+    scales, ends = target.improper & target.logarithmic, peaks.frames
+    widths = ends.deviations * scales
+    doubtful = np.flatnonzero((widths.max(axis=1) > 1) | (peaks.outcome == Outcome.STALLED))
+    if not (doubtful.size and scales.any()) or scales.all():
+        return doubtful[:0], ends[:0]
+    widest = np.eye(len(scales))[widths[doubtful].argmax(axis=1)]
+    ends, target = ends[doubtful], target.select(doubtful)
+    down = Frames(ends.centre + _FAR_DOWN * widest * np.sign(ends.centre - start.centre), ends.basis)
+    level = np.flatnonzero(_holding(target, down, scales).height > peaks.height[doubtful] - _LEVEL)
+    above = _holding(target.select(level), start[0 * level], scales)
+    return doubtful[level[above.found]], above.frames[above.found]
 
 
 def has_necks(peaks: Peaks) -> bool:
@@ -114,18 +134,23 @@ def _stays_away(target: Target, start: Frames, ends: Peaks) -> Mask:
 def _above_necks(target: Target, start: Frames) -> Peaks:
     """Frames with the proper scales where they started: a finite funnel need have no peak."""
     scales = _proper_scales(target)
-    count, d = int(scales.sum()), target.dimension
-    start = start.triangular(np.argsort(~scales, kind="stable"))
-    ends = climb(target, Frames(start.centre, start.basis[:, :, count:]))
-    along = np.broadcast_to(np.eye(d)[:, scales], (len(start), d, count))
-    frames = Frames(ends.frames.centre, np.concatenate([along, ends.frames.basis], axis=2))
-    peaks = replace(ends, frames=frames.triangular(np.arange(d)))
+    peaks = _holding(target, start, scales)
     found, tails = np.flatnonzero(peaks.found), np.stack([scales, scales], axis=1)
     # Tied values make the neck endless. Close ones make it long, so the look is a wide one.
     wide = replace(peaks, frames=peaks.frames.widened(2))[found]
     endless = endless_tails(target.select(found), wide, tails, brief=True, held=scales)
     peaks.outcome[found] = np.where(endless.any(axis=(1, 2)), Outcome.SPIKE, Outcome.FUNNEL)
     return peaks
+
+
+def _holding(target: Target, start: Frames, scales: Mask) -> Peaks:
+    """Climbs in the other coordinates, with frames of unit width along the ``scales``."""
+    count, d = int(scales.sum()), target.dimension
+    start = start.triangular(np.argsort(~scales, kind="stable"))
+    ends = climb(target, Frames(start.centre, start.basis[:, :, count:]))
+    along = np.broadcast_to(np.eye(d)[:, scales], (len(start), d, count))
+    frames = Frames(ends.frames.centre, np.concatenate([along, ends.frames.basis], axis=2))
+    return replace(ends, frames=frames.triangular(np.arange(d)))
 
 
 def _proper_scales(target: Target) -> Mask:

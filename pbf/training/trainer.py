@@ -16,7 +16,7 @@ from pbf.samplers.frames import Frames
 from pbf.samplers.integral import Integral
 from pbf.samplers.peaks import Outcome, Peaks
 from pbf.samplers.pools import Integrals
-from pbf.samplers.target import Functions
+from pbf.samplers.target import Functions, Target
 
 TAIL_PILOTS = 24
 
@@ -110,11 +110,8 @@ class Trainer:
             variances[counted], found = done.variance[counted], found[~counted[found]]
         if self.kernel.prior.dimension and found.size:
             target = self.kernel.target(samples)
-            target = (target.wanting_means(functions, count) if functions else target).select(found)
-            necks = settling.has_necks(peaks)
-            done = integrate_batch(
-                target, peaks.frames[found], variance, rng, streams[found], necks=necks
-            )
+            target = target.wanting_means(functions, count) if functions else target
+            done = self._batch(target, peaks, found, variance, streams, rng)
             log[found], variances[found], means[:, found] = done.log, done.variance, done.means
         return Integrals(log, variances, means)
 
@@ -138,14 +135,28 @@ class Trainer:
         found = np.flatnonzero(whole.proper(samples, peaks) & peaks.found)
         if found.size:
             target = whole.kernel.target(samples).wanting_means(partial(whole.satisfies, [self]), 1)
-            done = integrate_batch(
-                target.select(found),
-                peaks.frames[found],
-                variance,
-                rng,
-                streams[found],
-                necks=settling.has_necks(peaks),
-                part=True,
-            )
+            done = whole._batch(target, peaks, found, variance, streams, rng, part=True)
             result.log[found], result.variance[found] = done.log, done.variance
         return result
+
+    def _batch(
+        self,
+        target: Target,
+        peaks: Peaks,
+        which: Indices,
+        variance: float,
+        streams: Indices,
+        rng: np.random.Generator,
+        part: bool = False,
+    ) -> Integrals:
+        """The integrals of the problems ``which``; level necks get a proposal of their own."""
+        target, streams, ends = target.select(which), streams[which], peaks[which]
+        level, above = settling.level_necks(target, ends, self.frame_for(target.terms))
+        rest = np.delete(np.arange(len(which)), level)
+        groups = (rest, ends.frames[rest], settling.has_necks(peaks)), (level, above, True)
+        integrate = partial(integrate_batch, variance=variance, rng=rng, part=part)
+        return Integrals.gathered(
+            (at, integrate(target.select(at), frames, streams=streams[at], necks=necks))
+            for at, frames, necks in groups
+            if at.size
+        )

@@ -206,7 +206,9 @@ class Lowering:
             return None
         elif _is_choice(node) and args[0].dtype != OBJECT:
             chooser, yes, no = map(self.validity, node.inputs)
-            if yes is not no:
+            if results[0] is args[2] is not args[1]:
+                parts = [chooser, no]  # The checks of a branch that was left out would revive it.
+            elif yes is not no:
                 parts = [chooser, yes | ~reduce("any", args[0]), no | reduce("all", args[0])]
         condition = self.graph.constant(True)
         for part in dict.fromkeys(parts):

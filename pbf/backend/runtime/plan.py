@@ -19,6 +19,9 @@ _FEW_ROWS, _FEW_ENTRIES = 128, 1 << 13
 _MOST_POINTS = 1 << 14
 _FEWEST_POINTS = 32  # Fewer make NumPy's inner loops too short.
 
+# Until it has freed one large block, glibc maps every temporary afresh, which can double the time.
+np.empty(1 << 24, np.uint8)
+
 
 class Plan:
     """Evaluates `outputs` on a batch of any size."""
