@@ -95,7 +95,7 @@ def _from_log_hazard(log_hazard: Tensor) -> Tails:
 
 
 def _normal(z: Tensor) -> Tails:
-    return _symmetric(z, lambda z: pt.log(pt.erfcx(z / np.sqrt(2))) + LOG_HALF - 0.5 * z * z)
+    return _symmetric(z, lambda z: pt.log(pt.erfcx(z / np.sqrt(2)) / 2) - z**2 / 2)
 
 
 def _half_normal(x: Tensor, loc: Tensor, sigma: Tensor) -> Tails:

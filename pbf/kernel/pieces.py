@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from pbf.kernel.data import Array, Indices, Mask, Samples
 from pbf.kernel.outcomes import Formula, Gradients, Outcome, Values
 
-_SIZES = np.array([2, 4, *(8 * 4 ** np.arange(6))])
+_SIZES = 2 ** np.array([1, 2, 3, 4, 5, 7, 9, 11, 13])
 
 
 @dataclass(frozen=True)

@@ -126,6 +126,8 @@ def next_batches(
     if mcse <= wanted or drawn >= most:
         return []
     more = min(drawn * np.clip(1.05 * (mcse / wanted) ** 2 - 1, 0.25, 9), most - drawn)
+    # An error that one large term has made falls much faster than the square root says.
+    more = min(more, max(drawn, 8 * BATCH))
     count = batch_count(more, tries)
     return [512 * int(np.ceil(more / count / 512))] * count
 

@@ -172,6 +172,17 @@ def _decided(condition: Term, yes: Term, no: Term) -> Term | None:
 
 
 @rule("switch")
+def _by_sign(condition: Term, yes: Term, no: Term) -> Term | None:
+    """A choice by the sign of `x` that only takes its magnitude, or gives that its sign back."""
+    (first, y), (second, other) = split(yes), split(no)
+    if condition.op != "lt" or condition.args[1].scalar != 0 or y is not other or first != -second:
+        return None
+    if y is condition.args[0]:
+        return apply("abs", y) * second
+    return y.args[0] * second if y.op == "abs" and y.args[0] is condition.args[0] else None
+
+
+@rule("switch")
 def _one_branch(condition: Term, yes: Term, no: Term) -> Term | None:
     """Choose the argument and not the result, when both branches do the same to it."""
     (first, x), (second, y) = split(yes), split(no)

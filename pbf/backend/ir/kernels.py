@@ -22,11 +22,14 @@ def _switch(condition: Array, yes: Array, no: Array) -> Array:
 
 
 def _softplus(x: Array) -> Array:
-    result = np.exp(x)
-    np.log1p(result, result)
-    if not x.max(initial=0.0) < _EXP_LIMIT:
-        np.copyto(result, x, where=x >= _EXP_LIMIT)
-    return result
+    if x.min(initial=0.0) > -_EXP_LIMIT and x.max(initial=0.0) < _EXP_LIMIT:
+        result = np.exp(x)
+        return np.log1p(result, result)
+    # Beyond the range of floats, exp and log1p leave their vector instructions.
+    result = np.clip(x, -_EXP_LIMIT, _EXP_LIMIT)
+    np.log1p(np.exp(result, result), result)
+    result *= x > -_EXP_LIMIT
+    return np.maximum(result, x, out=result)
 
 
 def _sigmoid(x: Array) -> Array:

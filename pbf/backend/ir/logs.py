@@ -181,6 +181,27 @@ def _one_minus_erf(x: Term, y: Term) -> Term | None:
     return _one_plus_erf(x, -y) if split(y)[1].op == "erf" else None
 
 
+@rule("sub")
+def _normal_tail(x: Term, y: Term) -> Term | None:
+    """log(erfcx(z / sqrt(2)) / 2) - z**2 / 2, which is how a graph has to write `log_ndtr`."""
+    if x.op != "log":
+        return None
+    (half, scaled), (other_half, square) = split(x.args[0]), split(y)
+    if (half, scaled.op, other_half, square.op) != (0.5, "erfcx", 0.5, "square"):
+        return None
+    tail, z = erfc(scaled.args[0]) * 0.5, square.args[0]
+    return log(tail) if tail.op == "ndtr" and tail.args[0] in (z, -z) else None
+
+
+@rule("lt")
+def _below_median(x: Term, bound: Term) -> Term | None:
+    if bound.scalar != LOG_HALF:
+        return None
+    if x.op == "switch" and x.args[1].op == "log_ndtr" and x.args[2].scalar == -np.inf:
+        return ~x.args[0] | apply("lt", x.args[1], bound)
+    return apply("lt", x.args[0], 0) if x.op == "log_ndtr" else None
+
+
 @rule("div")
 def _logistic(x: Term, y: Term) -> Term | None:
     if y.op == "add" and y.args[0].scalar == 1 and y.args[1].op == "exp":
