@@ -139,11 +139,9 @@ class _Climbs:
 
     def _never_falls(self, which: Indices) -> Mask:
         here = Frames(self.frames.centre[which], self.start.basis[which])
-        rays = here.centre[:, :, None]
-        far, further = (
-            _far_out(self.target, here, rays, self.latitude**p, which) for p in (0.5, 1)
-        )
-        return np.any((far >= self.height[which, None]) & (np.abs(further - far) < 1e-3), axis=1)
+        rays, distances = here.centre[:, :, None].repeat(2, 2), self.latitude ** np.array([0.5, 1])
+        far, further = _far_out(self.target, here, rays, distances, which).T
+        return (far >= self.height[which]) & (np.abs(further - far) < 1e-3)
 
     def _is_idle(self, which: Indices, gained: Mask) -> Mask:
         """Whether neither the height nor the frame's size has reached new ground of late."""
@@ -198,7 +196,9 @@ def _on_plateau(target: Target, ends: Frames, which: Indices, height: Array, ori
     return adrift.any(axis=1) | (_far_out(target, ends, rays, 100, which).max(axis=1) >= height - 1)
 
 
-def _far_out(target: Target, frames: Frames, rays: Array, distance: float, which: Indices) -> Array:
+def _far_out(
+    target: Target, frames: Frames, rays: Array, distance: Array | float, which: Indices
+) -> Array:
     """The heights ``distance`` frames away along each ray; -inf for a ray that leads nowhere."""
     length = np.abs(rays / np.maximum(frames.deviations, 1e-300)[:, :, None]).max(axis=1)
     far = frames.centre[:, :, None] + distance * rays / np.maximum(length, 1e-9)[:, None]

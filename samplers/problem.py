@@ -15,8 +15,10 @@ from pbf.samplers.nested import Nested
 from pbf.samplers.slices import Sliced
 from pbf.samplers.survey import Modes, is_variational, survey
 from pbf.samplers.symmetry import Symmetry
-from pbf.samplers.target import Array, Target
+from pbf.samplers.target import Array, DivergentError, Target
 from pbf.samplers.weights import flattened
+
+_FAIR_SHARE = 0.04
 
 
 @dataclass
@@ -37,6 +39,8 @@ class Problem:
         The rungs along the target's funnel, once one is found. Later fits start from them.
     earlier
         The integral of a similar density, whose mode and proposal are tried first.
+    whole
+        A density of which the target may be a region, cut out by walls.
     """
 
     target: Target
@@ -47,6 +51,7 @@ class Problem:
     steps: list[str] = field(default_factory=list)
     funnel: Proposal | None = None
     earlier: Integral | None = None
+    whole: "Problem | None" = None
     _known: tuple[Proposal, Draws] | None = None
 
     def modes(self, climbs: int | None = None) -> Modes:
@@ -113,6 +118,28 @@ class Problem:
             if followed := self._along_funnel(frames, draws.efficiency):
                 return followed
         return importance.improve(target, proposal, self.rng, 6, draws)
+
+    def within_whole(self) -> tuple[Proposal, Draws] | None:
+        """The whole density's proposal and a run of it, if the target is a fair share of that.
+
+        It covers every corner of the region, where each would otherwise be a mode to explore.
+        """
+        whole, target = self.whole, self.target
+        if whole is None or target.dear or whole.target.dimension != target.dimension:
+            return None
+        try:
+            modes = whole.modes()
+        except DivergentError:
+            return None
+        if len(modes) > 1 or modes.symmetry is not None:
+            return None
+        proposal, own = whole.adapted(modes)
+        draws = importance.draw(target, proposal, 128, self.rng)
+        if not importance.is_good(own) or draws.efficiency < _FAIR_SHARE:
+            return None
+        points = draws.flat[0][None]
+        gaps = target(points) - whole.target(points)
+        return (proposal, draws) if np.ptp(gaps[np.isfinite(gaps)]) < 1e-6 else None
 
     def improved(
         self, proposal: Proposal, more_components: int = 2, draws: Draws | None = None

@@ -13,7 +13,7 @@ from pbf.samplers.nested import Nested
 from pbf.samplers.points import REPLICATES
 from pbf.samplers.problem import Problem
 from pbf.samplers.slices import Sliced
-from pbf.samplers.survey import Modes
+from pbf.samplers.survey import Modes, is_variational
 from pbf.samplers.target import Array, Target, UnsoundError
 
 SAMPLERS = ("auto", "importance", "smc", "bridge")
@@ -72,6 +72,10 @@ def redraw(target: Target, integral: Integral, size: int, rng: np.random.Generat
 
 
 def _auto(problem: Problem, modes: Modes, tolerance: float) -> Integral:
+    if len(modes) > 1 or is_variational(problem.target):
+        with suppress(UnsoundError):
+            if covered := problem.within_whole():
+                return _weighed(problem, *covered, tolerance, "within the unrestricted model")
     if len(modes) > 1:
         return _explored(problem, modes, tolerance, only_smc=False)
     proposal, draws = problem.adapted(modes)

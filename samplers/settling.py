@@ -16,8 +16,8 @@ _FAR_DOWN = 2.0
 _COMMON = 0.05
 # A peak this many times as wide as its start may be the edge of a plateau.
 _WIDE = 20.0
-# A neck is level if it falls by less than this, that far down.
-_LEVEL = 0.5
+# A neck is level if it falls by less than this, over so many of those moves.
+_LEVEL, _DESCENTS = 0.5, 5
 
 
 def settle(target: Target, start: Frames, *, discrete: bool) -> Peaks:
@@ -42,22 +42,32 @@ def settle(target: Target, start: Frames, *, discrete: bool) -> Peaks:
     return peaks.replaced(necks, _above_necks(target.select(necks), start[necks]))
 
 
-def level_necks(target: Target, peaks: Peaks, start: Frames) -> tuple[Indices, Frames]:
-    """Which climbs ended in a neck that stays as high further down, and frames above those necks.
+def level_necks(
+    target: Target, peaks: Peaks, start: Frames, suspects: Mask
+) -> tuple[Indices, Frames]:
+    """Which ``suspects`` ended in a neck that stays level far down, and frames above those necks.
 
     Intervals that just touch fit ever better as an improper scale shrinks, yet hold finite mass.
     """
     scales, ends = target.improper & target.logarithmic, peaks.frames
     widths = ends.deviations * scales
-    doubtful = np.flatnonzero((widths.max(axis=1) > 1) | (peaks.outcome == Outcome.STALLED))
-    if not (doubtful.size and scales.any()) or scales.all():
-        return doubtful[:0], ends[:0]
-    widest = np.eye(len(scales))[widths[doubtful].argmax(axis=1)]
-    ends, target = ends[doubtful], target.select(doubtful)
-    down = Frames(ends.centre + _FAR_DOWN * widest * np.sign(ends.centre - start.centre), ends.basis)
-    level = np.flatnonzero(_holding(target, down, scales).height > peaks.height[doubtful] - _LEVEL)
+    doubtful = (widths.max(axis=1) > 1) | (peaks.outcome == Outcome.STALLED)
+    level = np.flatnonzero(suspects & doubtful & scales.any() & (not scales.all()))
+    down = _FAR_DOWN * np.eye(len(scales))[widths.argmax(axis=1)]
+    down *= np.sign(ends.centre - start.centre)
+    ends = ends[level]
+    for _ in range(_DESCENTS):
+        if not level.size:
+            return level, ends
+        lower = _holding(
+            target.select(level), Frames(ends.centre + down[level], ends.basis), scales
+        )
+        stays = lower.found & (lower.height > peaks.height[level] - _LEVEL)
+        level, ends = level[stays], lower.frames[stays]
+    if not level.size:
+        return level, ends
     above = _holding(target.select(level), start[0 * level], scales)
-    return doubtful[level[above.found]], above.frames[above.found]
+    return level[above.found], above.frames[above.found]
 
 
 def has_necks(peaks: Peaks) -> bool:

@@ -51,6 +51,8 @@ def posterior_integral(
         problem.earlier = earlier
     if _has_awkward_tails(candidate) and _is_part_of_proper(candidate, rng, fraction):
         problem.target = replace(problem.target, improper=np.zeros_like(kernel.prior.improper))
+    if kernel.prior.has_walls and candidate.text and not candidate.summary.has_equality:
+        problem.whole = problem_of(_unrestricted(candidate), rng, fraction)
     try:
         integral = routes.integrate(problem, sampler, tolerance, chains)
     except DivergentError as error:
@@ -120,10 +122,14 @@ def _is_part_of_proper(
     if candidate.text is None or not candidate.kernel.prior.improper_names:
         return False
     try:
-        problem_of(replace(candidate, text=None, others=()).kernel, rng, fraction).modes(2)
+        problem_of(_unrestricted(candidate), rng, fraction).modes(2)
     except ArithmeticError:
         return False
     return True
+
+
+def _unrestricted(candidate: Candidate) -> Kernel:
+    return replace(candidate, text=None, others=()).kernel
 
 
 def _coarse(kernel: Kernel, power: Array | float, rng: np.random.Generator) -> Target | None:

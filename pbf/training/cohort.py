@@ -127,7 +127,7 @@ class Cohort:
         left = np.arange(len(samples))
         for judge in self.judges if self.deciders is None else self.deciders:
             if left.size:
-                left = left[judge.proper(samples[left], judge.settle(samples[left]), pilots)]
+                left = left[judge.proper(samples[left], pilots=pilots)]
         return np.isin(np.arange(len(samples)), left)
 
     def after_pilots(self, samples: Samples) -> tuple[Self, Mask]:

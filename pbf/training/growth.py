@@ -135,8 +135,9 @@ class Growth:
         most, start = np.broadcast_to(most, len(samples)), too_short
         too_short, enough = too_short.copy(), enough.copy()
         contents, voters = self._contents(samples, by_design), _VOTERS if by_design else 1
-        # A tail in many coordinates is dear to follow, and each round looks at some.
-        pilots = TAIL_PILOTS // (1 + (self.cohort.judges[0].kernel.prior.dimension > 6))
+        # Each round follows some tails, which is dear in many coordinates, or along all of them.
+        prior = self.cohort.judges[0].kernel.prior
+        pilots = TAIL_PILOTS // (1 + (prior.dimension > (6 if prior.bounded.any() else 2)))
         while (open_ := np.flatnonzero(too_short < np.minimum(enough - 1, most))).size:
             low, high = too_short[open_, None], enough[open_, None]
             strides = np.maximum(stride, (low - start[open_, None] + 3) // 2)

@@ -12,6 +12,7 @@ from pbf.samplers.target import Functions
 from pbf.training.cohort import Cohort
 from pbf.training.terms import Terms
 from pbf.training.trainer import Trainer
+from pbf.training.wholes import Wholes
 
 # Rare enough that integrals of doubtful error leave no mark on an average.
 _DOUBTFUL_SHARE = 0.01
@@ -45,13 +46,19 @@ def marginals(
     # Rows that are all alike, with continuous outcomes, can be improper only by a tie.
     judges = judges if judged and (cohort.design.any() or data.coarse) else []
     others = [judge for judge in judges if not _among(judge, trainers)]
-    placed: list[tuple[Indices, Peaks]] = []
+    placed: list[tuple[Indices, Peaks | Wholes]] = []
+    wholes: tuple[Indices, Wholes] | None = None
     for trainer in [*others, *trainers]:
-        own = starts is not None and _among(trainer, trainers)
-        peaks = trainer.settle(samples[kept], starts[kept] if own and starts is not None else None)
-        placed.append((kept, peaks))
-        thorough = _among(trainer, judges) or trainer.whole
-        kept = kept[trainer.proper(samples[kept], peaks) if thorough else is_finite(peaks)]
+        if trainer.whole:
+            then, known = wholes = wholes or (kept, Wholes.of(trainer, samples[kept]))
+            placed.append(wholes)
+            kept = kept[known[np.isin(then, kept)].proper_under(trainer)]
+        else:
+            own = starts[kept] if starts is not None and _among(trainer, trainers) else None
+            peaks = trainer.settle(samples[kept], own)
+            placed.append((kept, peaks))
+            thorough = _among(trainer, judges)
+            kept = kept[trainer.proper(samples[kept], peaks) if thorough else is_finite(peaks)]
         if not kept.size:
             empty = np.empty((len(trainers), 0))
             return Terms(empty, empty, kept, kept, len(samples)), kept
@@ -60,13 +67,15 @@ def marginals(
     proper, extras = samples[kept], []
     logs: list[Array] = []
     variances: list[Array] = []
-    for trainer, (then, peaks) in zip(trainers, placed[len(others) :], strict=True):
+    for trainer, (then, posteriors) in zip(trainers, placed[len(others) :], strict=True):
         # More coordinates make points dearer, while the noise still averages out.
         noise = variance * min(max(trainer.kernel.prior.dimension / 2.5, 1) ** 1.5, 6)
         functions = _of_kept(means[len(logs)], kept) if means and len(logs) in means else None
-        done = trainer.integrate(
-            proper, peaks[np.isin(then, kept)], noise, replicate, rng, functions
-        )
+        posteriors = posteriors[np.isin(then, kept)]
+        if isinstance(posteriors, Wholes):
+            done = posteriors.integrate(trainer, noise, replicate, rng)
+        else:
+            done = trainer.integrate(proper, posteriors, noise, replicate, rng, functions)
         doubtful = np.isinf(done.variance)
         if (
             doubtful.mean() > min(4 * variance, _DOUBTFUL_SHARE)

@@ -11,6 +11,7 @@ from pbf.errors import UnsupportedModelError
 from pbf.kernel.data import Samples
 from pbf.samplers import routes
 from pbf.training.cohort import FIT_SHARE, Cohort
+from pbf.training.wholes import Wholes
 
 _TRIED, _COMPARED = 64, 3
 
@@ -72,7 +73,7 @@ def _batches_miss_modes(study: Study, candidate: Candidate) -> bool:
             if len(proper) >= _COMPARED:
                 if trainer.whole:
                     # What is counted within a model that has one mode can miss none.
-                    counted = trainer.as_part(samples[proper], 1e-2, proper, rng)
+                    counted = Wholes.of(trainer, samples[proper]).count(trainer, 1e-2, proper, rng)
                     proper = proper[np.isinf(counted.variance)]
                 quick = trainer.integrate(samples[proper], peaks[proper], 1e-3, proper, rng).log
                 kernels = (kernel.observing(samples[row : row + 1]) for row in proper[:_COMPARED])

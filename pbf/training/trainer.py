@@ -14,7 +14,7 @@ from pbf.samplers import settling
 from pbf.samplers.batch import integrate_batch
 from pbf.samplers.frames import Frames
 from pbf.samplers.integral import Integral
-from pbf.samplers.peaks import Outcome, Peaks
+from pbf.samplers.peaks import Peaks
 from pbf.samplers.pools import Integrals
 from pbf.samplers.target import Functions, Target
 
@@ -77,15 +77,19 @@ class Trainer:
             peaks = peaks.replaced(lost, self.settle(samples[lost]))
         return peaks
 
-    def proper(self, samples: Samples, peaks: Peaks, pilots: int = TAIL_PILOTS) -> Mask:
-        """Which posteriors have a finite integral, of those that `settle` placed."""
+    def proper(
+        self, samples: Samples, peaks: Peaks | None = None, pilots: int = TAIL_PILOTS
+    ) -> Mask:
+        """Which posteriors have a finite integral; ``peaks`` are their `settle`'s, if at hand."""
         verdict = np.zeros(len(samples), dtype=bool)
         if self.whole:
             # A part is proper wherever its whole is, whose tails are far easier to follow.
-            verdict = self._whole.proper(samples, self._whole.settle(samples), pilots)
+            verdict = self.within.proper(samples, pilots=pilots)
         if (rest := np.flatnonzero(~verdict)).size:
-            target = self.kernel.target(samples[rest])
-            verdict[rest] = settling.proper(target, peaks[rest], self.frame.deviations, pilots)
+            samples = samples[rest]
+            peaks = self.settle(samples) if peaks is None else peaks[rest]
+            target = self.kernel.target(samples)
+            verdict[rest] = settling.proper(target, peaks, self.frame.deviations, pilots)
         return verdict
 
     def integrate(
@@ -99,19 +103,10 @@ class Trainer:
     ) -> Integrals:
         """The marginal likelihood of each proper sample, with the prior as written."""
         found = np.flatnonzero(peaks.found)
-        log, variances = peaks.height.copy(), np.zeros(len(samples))
-        count = len(functions(self.frame.centre[:, :, None], np.zeros(1, int))) if functions else 0
-        means = np.zeros((count, len(samples)))
-        if self.whole and len(samples) and not functions:
-            done = self.as_part(samples, variance, streams, rng)
-            counted = np.isfinite(done.variance)
-            log[counted] = done.log[counted]
-            variances = np.where(peaks.outcome == Outcome.EMPTY, 0.0, np.inf)
-            variances[counted], found = done.variance[counted], found[~counted[found]]
+        log, variances = peaks.height.copy(), np.where(settling.is_finite(peaks), 0.0, np.inf)
+        means = np.zeros((self._count(functions) if functions else 0, len(samples)))
         if self.kernel.prior.dimension and found.size:
-            target = self.kernel.target(samples)
-            target = target.wanting_means(functions, count) if functions else target
-            done = self._batch(target, peaks, found, variance, streams, rng)
+            done = self.batch(samples, peaks, found, variance, streams, rng, functions)
             log[found], variances[found], means[:, found] = done.log, done.variance, done.means
         return Integrals(log, variances, means)
 
@@ -121,37 +116,29 @@ class Trainer:
         return np.array([part.kernel.prior.allows(values) for part in parts])
 
     @cached_property
-    def _whole(self) -> "Trainer":
+    def within(self) -> "Trainer":
+        """`whole`, on this one's rows."""
         assert self.whole is not None
         return replace(self.whole, order=self.order, imaginary=self.imaginary)
 
-    def as_part(
-        self, samples: Samples, variance: float, streams: Indices, rng: np.random.Generator
-    ) -> Integrals:
-        """The integrals as parts of the whole model's, which has neither walls nor corners."""
-        whole, count = self._whole, len(samples)
-        result = Integrals(np.full(count, np.nan), np.full(count, np.inf), np.empty((0, count)))
-        peaks = whole.settle(samples)
-        found = np.flatnonzero(whole.proper(samples, peaks) & peaks.found)
-        if found.size:
-            target = whole.kernel.target(samples).wanting_means(partial(whole.satisfies, [self]), 1)
-            done = whole._batch(target, peaks, found, variance, streams, rng, part=True)
-            result.log[found], result.variance[found] = done.log, done.variance
-        return result
-
-    def _batch(
+    def batch(
         self,
-        target: Target,
+        samples: Samples,
         peaks: Peaks,
         which: Indices,
         variance: float,
         streams: Indices,
         rng: np.random.Generator,
+        functions: Functions | None,
         part: bool = False,
     ) -> Integrals:
-        """The integrals of the problems ``which``; level necks get a proposal of their own."""
-        target, streams, ends = target.select(which), streams[which], peaks[which]
-        level, above = settling.level_necks(target, ends, self.frame_for(target.terms))
+        """`integrate_batch` on the samples ``which``; level necks get a proposal of their own."""
+        target, streams, ends = self.kernel.target(samples), streams[which], peaks[which]
+        if functions:
+            target = target.wanting_means(functions, self._count(functions))
+        target, start = target.select(which), self.frame_for(target.terms)
+        # Exact values under heavy tails make two necks, and a margin would follow just one.
+        level, above = settling.level_necks(target, ends, start, self._inexact(samples[which]))
         rest = np.delete(np.arange(len(which)), level)
         groups = (rest, ends.frames[rest], settling.has_necks(peaks)), (level, above, True)
         integrate = partial(integrate_batch, variance=variance, rng=rng, part=part)
@@ -160,3 +147,13 @@ class Trainer:
             for at, frames, necks in groups
             if at.size
         )
+
+    def _count(self, functions: Functions) -> int:
+        return len(functions(self.frame.centre[:, :, None], np.zeros(1, int)))
+
+    def _inexact(self, samples: Samples) -> Mask:
+        """Which samples have only censored values and counts."""
+        exact = (self.kernel.censoring(samples) == 0) & ~self.kernel.observations.discrete[
+            samples.rows
+        ]
+        return ~np.any(exact if samples.weights is None else exact * samples.weights, axis=1)

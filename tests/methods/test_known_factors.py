@@ -7,6 +7,7 @@ from benchmarks.factors import cases, truths
 from pbf.comparing import open_study
 from pbf.kernel.data import Samples
 from pbf.training.cohort import Cohort
+from pbf.training.wholes import Wholes
 from tests.support import assert_within_error
 
 
@@ -42,7 +43,7 @@ def test_the_training_integrals_have_no_bias_however_far_the_region(step, hypoth
     trainer, samples = Cohort.of(study, study.candidates).trainers[hypothesis], Samples(rows)
     rng, streams = np.random.default_rng(0), np.arange(len(rows))
     with np.errstate(all="ignore"):
-        done = trainer.integrate(samples, trainer.settle(samples), 0.005, streams, rng)
+        done = Wholes.of(trainer, samples).integrate(trainer, 0.005, streams, rng)
     sound = np.isfinite(done.variance)
     truth = log_whole + np.log(1 - chances if hypothesis else chances)
     errors = (done.log + done.variance / 2 - truth)[sound]
