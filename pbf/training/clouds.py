@@ -21,6 +21,8 @@ from pbf.training.trainer import Trainer
 
 # Deviations in the log of a scale: at first, and at least, as the terms fall slowly along it.
 _FIRST_DEPTH, _LEAST_DEPTH = 2.0, 1.5
+# A shape or a precision goes as the inverse square of the spread.
+_LONGEST_UNIT = 2.0
 _FEWEST_TO_FIT = 8
 # Each row gets a few typical outcomes, out of so many.
 _TYPICAL, _SIMULATED = 3, 33
@@ -39,7 +41,7 @@ class Cloud:
     def of(cls, row: int, trainer: Trainer, size: int) -> Self:
         """As wide as the posterior of a sample of that size, and wider in its scales."""
         cloud = cls(row, trainer, trainer.frame_for(size))
-        return cloud._with_scales(cloud.frame.centre, _FIRST_DEPTH)
+        return cloud._with_scales(cloud.frame.centre, _FIRST_DEPTH * cloud._units)
 
     def refitted(self, points: Array, log_terms: Array) -> Self:
         """The cloud with its scales where these (d, P) points of it made the largest terms."""
@@ -48,7 +50,7 @@ class Cloud:
         weights = normalised(log_terms)
         centre = points @ weights
         deviations = np.sqrt(np.square(points - centre[:, None]) @ weights)
-        return self._with_scales(centre, np.maximum(deviations, _LEAST_DEPTH))
+        return self._with_scales(centre, np.maximum(deviations, _LEAST_DEPTH * self._units))
 
     def on_rows(
         self, rows: Indices, source: Trainer, estimate: Values, rng: np.random.Generator
@@ -76,7 +78,14 @@ class Cloud:
 
     @property
     def _scales(self) -> Mask:
-        return self.trainer.kernel.prior.bounded
+        prior = self.trainer.kernel.prior
+        return prior.bounded & prior.improper
+
+    @property
+    def _units(self) -> Array:
+        """How far each logarithm moves as that of a normal deviation moves by one."""
+        size = self.trainer.candidate.kernel.observations.size
+        return np.clip(self.trainer.frame.deviations * np.sqrt(2 * size), 1, _LONGEST_UNIT)
 
     def _with_scales(self, centre: Array, deviations: Array | float) -> Self:
         stretch = np.where(self._scales, deviations / self.frame.deviations, 1)

@@ -16,7 +16,7 @@ from pbf.kernel.data import Array, Indices, Samples
 from pbf.kernel.kernel import Values
 from pbf.samplers.weights import effective_size, log_mean, normalised, pick
 from pbf.training.clouds import Cloud, PlacedCloud
-from pbf.training.imaginary import Imagination
+from pbf.training.imaginary import Imagination, is_usable
 from pbf.training.marginals import marginals
 from pbf.training.terms import FIRST_BATCH, Terms, replicates_of
 from pbf.training.trainer import Trainer
@@ -171,6 +171,16 @@ class Expectation:
         near = kernel.log_likelihood(kernel.values(points[None]), samples)
         return (near - kernel.log_likelihood(estimate, samples)).T
 
+    def _too_extreme(self, rows: Indices, rng: np.random.Generator) -> int:
+        """How many of the clouds' samples on these rows were left out for their outcomes alone.
+
+        Those lie far beyond any that the estimate gives, and count as terms of zero.
+        """
+        if not len(rows):
+            return 0
+        plain = self._whole.kernel.simulate(self._estimate, rows, rng)[..., 0]
+        return int(is_usable(self.plan.cohort, Samples(rows, plain)).sum())
+
     def trial(self, number: object, count: int) -> Trial:
         """`batch`, and where its samples came from."""
         rng, cohort, whole = self.seeds.rng(number, len(self.shares)), self.plan.cohort, self._whole
@@ -190,7 +200,14 @@ class Expectation:
         terms, kept = marginals(
             cohort, trainers, samples, replicate, self.variance, rng, means=means
         )
-        self.plan.check(terms, whole.candidate.name)
+        if made:
+            # A cloud's outcomes can underflow, to the smallest float or out of the support.
+            possible = ~np.any(samples[kept].values == np.finfo(float).tiny, axis=(1, 2))
+            possible &= terms.log[len(apart)] > -np.inf
+            terms, kept = terms.columns(possible), kept[possible]
+        of_clouds = np.concatenate([kept[:0], *(own for own, _ in made)])
+        lost = self._too_extreme(rows[np.setdiff1d(of_clouds, kept)], rng)
+        self.plan.check(replace(terms, tried=terms.tried - lost), whole.candidate.name)
 
         clouds = np.arange(len(self.clouds)) + len(trainers)
         log_clouds = terms.log[clouds].T
@@ -204,6 +221,7 @@ class Expectation:
         log_anchors = whole.kernel.log_likelihood(self.anchors, samples[kept])
         log_joint = np.hstack([np.fmax(log_anchors, -np.inf), log_clouds]) + np.log(self.sources)
         log_weights = log_anchors[:, 0] - log_mean(log_joint) - np.log(len(self.sources))
+        log_weights -= np.log1p(lost / max(len(kept), 1))
         places = [np.intersect1d(kept, own, return_indices=True)[1:] for own, _ in made]
         made = [(at, points[:, of]) for (at, of), (_, points) in zip(places, made, strict=True)]
         return Trial(replace(terms, log=terms.log + log_weights), normalised(log_joint), made)

@@ -9,7 +9,7 @@ import numpy as np
 
 from pbf.engine.study import Study
 from pbf.errors import UnreliableEstimateError
-from pbf.kernel.data import Array, Indices
+from pbf.kernel.data import Array, Indices, Mask
 from pbf.results.scores import Scores
 from pbf.samplers.points import REPLICATES
 from pbf.samplers.weights import effective_size, log_mean, pareto_k
@@ -77,6 +77,12 @@ class Terms:
     def rows(self, order: Indices) -> Self:
         """The numbers in another order."""
         return replace(self, log=self.log[order], variance=self.variance[order])
+
+    def columns(self, which: Mask) -> Self:
+        """The numbers of some of the samples; the others count as left out."""
+        parts = (self.log, self.variance, self.replicate, self.lengths)
+        log, variance, replicate, lengths = (part[..., which] for part in parts)
+        return type(self)(log, variance, replicate, lengths, self.tried)
 
     def beside(self, log: Array) -> Self:
         """With more numbers, which are exact, for the same samples."""
