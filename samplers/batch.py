@@ -25,6 +25,7 @@ from pbf.samplers.pools import (
     sizes_for,
 )
 from pbf.samplers.ridges import has_two_scales, with_ridges
+from pbf.samplers.settling import Form
 from pbf.samplers.target import Indices, Target
 from pbf.samplers.weights import log_mean
 
@@ -41,20 +42,20 @@ def integrate_batch(
     rng: np.random.Generator,
     streams: Indices,
     *,
-    necks: bool = False,
+    form: Form = Form.PLAIN,
     part: bool = False,
 ) -> Integrals:
     """Each density's integral, with about the relative ``variance``.
 
     Problems with different ``streams`` (P,) have independent errors; up to `SHARERS` with the same
-    share their standard points, which then cost little. ``necks`` says that the densities are
-    funnels, as a hierarchy's always are. With ``part``, the integrals are `count_parts`'s.
+    share their standard points, which then cost little. A hierarchy has necks, whatever its
+    ``form``. With ``part``, the integrals are `count_parts`'s.
     """
     count = len(frames)
     means = np.zeros((0 if part else target.function_count, count))
     result = Integrals(np.full(count, np.nan), np.full(count, np.inf), means)
     two_scales = has_two_scales(target)
-    target, proposal, awkward = _prepared(target, frames, necks, rng)
+    target, proposal, awkward = _prepared(target, frames, form, rng)
     # The wide proposal on a plane of scales suits all alike, and Sobol points gain the most there.
     plane = two_scales and target.is_margin
     d, fewest = target.dimension, fewest_points(target)
@@ -68,6 +69,8 @@ def integrate_batch(
             if len(left) > count / 20:
                 proposal, _ = with_ridges(group, proposal, rng)
         mixture, frames = proposal.mixture.defended(), proposal.frames
+        if form is Form.RUGGED:
+            mixture = _for_necks(mixture)
         doublings = min(level // 3 + awkward * (1 + (d <= 2)), 4)
         size = int(power_of_two(max(fewest // 4 * d, 16) * 2**doublings))
         # Unlike densities may only be in unlike frames, so at first all of them move.
@@ -98,14 +101,14 @@ def integrate_batch(
 
 
 def _prepared(
-    target: Target, frames: Frames, necks: bool, rng: np.random.Generator
+    target: Target, frames: Frames, form: Form, rng: np.random.Generator
 ) -> tuple[Target, Proposal, bool]:
     """The densities, or their margins where a shared proposal loses mass; and `_first_proposal`."""
-    axes = scales_of(target, frames, rng) & (necks or target.hierarchical)
+    axes = scales_of(target, frames, rng) & (form is Form.NECKED or target.hierarchical)
     if axes.all() or not axes.any():
         proposal, awkward = _first_proposal(target, frames, rng)
         proposal, covers = with_ridges(target, proposal, rng)
-        if covers:
+        if covers or form is Form.RUGGED:
             return target, proposal, awkward
         if has_two_scales(target):
             # A plane is small enough for a wide proposal, which no fit to one end would give.
@@ -156,6 +159,11 @@ def _adapt_to_pilots(
 def _for_spikes(mixture: Mixture) -> Mixture:
     """With a wider copy: awkward densities have long spikes, which a screening seldom meets."""
     return mixture.joined(replace(mixture, whitening=mixture.whitening / 1.8), 0.3).defended()
+
+
+def _for_necks(mixture: Mixture) -> Mixture:
+    """With a copy that does not narrow with the scale, for the necks at exact fits."""
+    return mixture.joined(replace(mixture, flare=0 * mixture.flare), 0.25).defended()
 
 
 def _bias_factor(

@@ -1,6 +1,6 @@
 """Newton's method on a whole batch of densities at once, to find where and how wide each is."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Any
 
@@ -19,6 +19,7 @@ _LADDER = np.concatenate([sign * 4.0 ** np.arange(-1, 25) for sign in (1, -1)])
 class Outcome(IntEnum):
     """How a climb ended."""
 
+    RUGGED = -2  # kinks or spikes misled it, so its frame is a variational fit
     FUNNEL = -1  # it went down a neck, so its frame is of another place
     PEAK = 0
     STALLED = 1  # at a kink, a wall, or the edge of a plateau
@@ -90,6 +91,16 @@ def climb(
         level = _on_plateau(target, ends, stalled, height, start.centre[stalled])
         state.outcome[stalled[level]] = Outcome.ENDLESS
     return Peaks(state.frames, state.height, state.outcome, state.log_growth)
+
+
+def holding(target: Target, start: Frames, scales: Mask) -> Peaks:
+    """Climbs in the other coordinates, with frames of unit width along the ``scales``."""
+    count, d = int(scales.sum()), target.dimension
+    start = start.triangular(np.argsort(~scales, kind="stable"))
+    ends = climb(target, Frames(start.centre, start.basis[:, :, count:]))
+    along = np.broadcast_to(np.eye(d)[:, scales], (len(start), d, count))
+    frames = Frames(ends.frames.centre, np.concatenate([along, ends.frames.basis], axis=2))
+    return replace(ends, frames=frames.triangular(np.arange(d)))
 
 
 class _Climbs:
@@ -191,9 +202,7 @@ def _on_plateau(target: Target, ends: Frames, which: Indices, height: Array, ori
     """Whether the density is hardly lower a hundred frames away, onwards or along the frame."""
     onwards = np.stack([ends.centre - origin, ends.centre], axis=2)
     rays = np.concatenate([onwards, ends.basis, -ends.basis], axis=2)
-    # Interval data fit perfectly all the way down to a scale of zero, between walls no ray clears.
-    adrift = (ends.deviations > 30) & target.logarithmic & target.improper
-    return adrift.any(axis=1) | (_far_out(target, ends, rays, 100, which).max(axis=1) >= height - 1)
+    return _far_out(target, ends, rays, 100, which).max(axis=1) >= height - 1
 
 
 def _far_out(

@@ -1,23 +1,39 @@
 """Where each density of a large batch has its mass, and whether that mass is finite."""
 
 from dataclasses import replace
+from enum import Enum, auto
 
 import numpy as np
 
 from pbf.samplers import variational
 from pbf.samplers.frames import Frames
-from pbf.samplers.peaks import Outcome, Peaks, climb
+from pbf.samplers.peaks import Outcome, Peaks, climb, holding
 from pbf.samplers.tails import endless_tails
 from pbf.samplers.target import Array, Indices, Mask, Target
 
 # A climb that moves a logarithm this far, and finds no peak near, has left the mass behind.
 _FAR_DOWN = 2.0
-# With this share of such climbs, the whole batch is taken for funnels.
+# With this share of such climbs, the whole batch is taken to be of their kind.
 _COMMON = 0.05
 # A peak this many times as wide as its start may be the edge of a plateau.
 _WIDE = 20.0
 # A neck is level if it falls by less than this, over so many of those moves.
 _LEVEL, _DESCENTS = 0.5, 5
+
+
+class Form(Enum):
+    """What most densities of a batch are like."""
+
+    PLAIN = auto()
+    NECKED = auto()  # funnels, best integrated by their margins
+    RUGGED = auto()  # kinks or spikes, which leave a margin no Laplace fit
+
+    @classmethod
+    def of(cls, peaks: Peaks) -> "Form":
+        """The form of densities that have been placed."""
+        if np.mean(peaks.outcome == Outcome.FUNNEL) > _COMMON:
+            return cls.NECKED
+        return cls.RUGGED if np.mean(peaks.outcome == Outcome.RUGGED) > _COMMON else cls.PLAIN
 
 
 def settle(target: Target, start: Frames, *, discrete: bool) -> Peaks:
@@ -59,20 +75,13 @@ def level_necks(
     for _ in range(_DESCENTS):
         if not level.size:
             return level, ends
-        lower = _holding(
-            target.select(level), Frames(ends.centre + down[level], ends.basis), scales
-        )
+        lower = holding(target.select(level), Frames(ends.centre + down[level], ends.basis), scales)
         stays = lower.found & (lower.height > peaks.height[level] - _LEVEL)
         level, ends = level[stays], lower.frames[stays]
     if not level.size:
         return level, ends
-    above = _holding(target.select(level), start[0 * level], scales)
+    above = holding(target.select(level), start[0 * level], scales)
     return level[above.found], above.frames[above.found]
-
-
-def has_necks(peaks: Peaks) -> bool:
-    """Whether the densities that `settle` placed are funnels."""
-    return bool(np.mean(peaks.outcome == Outcome.FUNNEL) > _COMMON)
 
 
 def is_finite(peaks: Peaks) -> Mask:
@@ -92,7 +101,9 @@ def proper(target: Target, peaks: Peaks, units: Array, pilots: int) -> Mask:
     # A location that is bounded on one side alone, as by censoring, is the one that widens.
     widths = peaks.frames.deviations / units * target.improper
     width, tails = widths.max(axis=1, initial=0), np.ones((target.dimension, 2), dtype=bool)
-    suspects = suspects | ((widths == width[:, None]) & target.improper)
+    # A variational fit would have run off along it, and kinks make such a tail hard to follow.
+    widest = (widths == width[:, None]) & (peaks.outcome > Outcome.RUGGED)[:, None]
+    suspects = suspects | (widest & target.improper)
 
     def examine(which: Indices, brief: bool) -> Mask:
         own, held = suspects[which, :, None] & tails, _proper_scales(target)
@@ -144,23 +155,13 @@ def _stays_away(target: Target, start: Frames, ends: Peaks) -> Mask:
 def _above_necks(target: Target, start: Frames) -> Peaks:
     """Frames with the proper scales where they started: a finite funnel need have no peak."""
     scales = _proper_scales(target)
-    peaks = _holding(target, start, scales)
+    peaks = holding(target, start, scales)
     found, tails = np.flatnonzero(peaks.found), np.stack([scales, scales], axis=1)
     # Tied values make the neck endless. Close ones make it long, so the look is a wide one.
     wide = replace(peaks, frames=peaks.frames.widened(2))[found]
     endless = endless_tails(target.select(found), wide, tails, brief=True, held=scales)
     peaks.outcome[found] = np.where(endless.any(axis=(1, 2)), Outcome.SPIKE, Outcome.FUNNEL)
     return peaks
-
-
-def _holding(target: Target, start: Frames, scales: Mask) -> Peaks:
-    """Climbs in the other coordinates, with frames of unit width along the ``scales``."""
-    count, d = int(scales.sum()), target.dimension
-    start = start.triangular(np.argsort(~scales, kind="stable"))
-    ends = climb(target, Frames(start.centre, start.basis[:, :, count:]))
-    along = np.broadcast_to(np.eye(d)[:, scales], (len(start), d, count))
-    frames = Frames(ends.frames.centre, np.concatenate([along, ends.frames.basis], axis=2))
-    return replace(ends, frames=frames.triangular(np.arange(d)))
 
 
 def _proper_scales(target: Target) -> Mask:

@@ -8,7 +8,7 @@ faster than one over the distance.
 import numpy as np
 
 from pbf.samplers.frames import Frames
-from pbf.samplers.peaks import Peaks, climb
+from pbf.samplers.peaks import Outcome, Peaks, climb
 from pbf.samplers.target import Array, Indices, Mask, Target
 
 # Distances from the peak: in units of a logarithm, or else in standard deviations.
@@ -18,6 +18,7 @@ _DISTANCES = np.array([6.0, 18, 200, 2000])
 _DEPTH = 700
 # A fall between two distances that the shoulder of a plateau does not reach.
 _STEEP = 2.0
+_PLAIN_SLOPE = 0.5
 _RUNGS = 3.0 ** np.arange(1, 6)
 
 
@@ -77,6 +78,9 @@ def _look(
     # A slight but steady slope in a logarithm is a power law, and has a finite integral.
     steady = judged[:, :-1] & (falls[:, 1:] > np.maximum(1.5 * falls[:, :-1], 0.2))
     too_slow[:, 1:] &= ~(steady & logarithmic & (falls[:, :-1] > 0))
+    # At a kink, Laplace's integral is too rough to show a slight slope.
+    rough = logarithmic & (peaks.outcome == Outcome.RUGGED)[:, None]
+    too_slow |= rough & (falls < _PLAIN_SLOPE * np.diff(distances, axis=1))
     farthest = judged.shape[1] - 1 - judged[:, ::-1].argmax(axis=1)
     # A plateau as high as the peak is no less endless because rounding breaks it further out.
     level = judged & logarithmic & (np.abs(falls) < 0.05) & (log_marginal[:, 1:] > -1.5)

@@ -155,6 +155,17 @@ class Target:
             averaging=averaging and (lambda points, which: averaging(points, problems[which])),
         )
 
+    def to_power(self, power: float) -> Self:
+        """The densities to a power."""
+
+        def gradient(points: Array, which: Indices) -> tuple[Array, Array]:
+            log, slope = self.with_gradient(points, which)
+            return power * log, power * slope
+
+        return replace(
+            self, log_density=lambda *at: power * self.log_density(*at), gradient=gradient
+        )
+
     def within(self, frames: "Frames") -> Self:
         """This single density in the standard coordinates of one frame, without the Jacobian."""
 

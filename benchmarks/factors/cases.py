@@ -30,21 +30,28 @@ class Factor(NamedTuple):
         return result.bayes_factor(*self.hypotheses)
 
 
-def linear(design, y):
+SPREADS = {
+    "deviation": lambda: {"sigma": pbf.LogFlat("sigma")},
+    "precision": lambda: {"tau": pbf.LogFlat("tau")},
+    "logarithm": lambda: {"sigma": pm.math.exp(pm.Flat("log_sigma"))},
+}
+
+
+def linear(design, y, spread="deviation"):
     with pm.Model() as model:
         b = pm.Flat("b", shape=design.shape[1])
-        pm.Normal("y", pm.Data("X", design) @ b, pbf.LogFlat("sigma"), observed=y)
+        pm.Normal("y", pm.Data("X", design) @ b, **SPREADS[spread](), observed=y)
     return model
 
 
-def regression(columns, kept, effect):
+def regression(columns, kept, effect, spread="deviation"):
     rng = np.random.default_rng(2)
     design = np.column_stack([np.ones(14), rng.normal(size=(14, columns - 1))])
     y = effect * design.sum(axis=1) + rng.normal(size=14)
     samples = design[np.array(list(combinations(range(14), columns + 1)))]
     null = " = ".join([*(f"b[{column}]" for column in range(kept, columns)), "0"])
     truth = truths.log_eeibf(design, y, kept, samples)
-    return Factor([null, "unrestricted"], linear(design, y), "eeibf", truth)
+    return Factor([null, "unrestricted"], linear(design, y, spread), "eeibf", truth)
 
 
 def equal_means(count, effect):
@@ -98,6 +105,21 @@ def unequal_variances(shift, sign):
     return Factor([f"mu[0] {sign} mu[1]", "mu[0] < mu[1]"], model, "gibf", log)
 
 
+def laplace_errors():
+    """Three rows have the same mass under both lines, which leaves the plain ratio."""
+    rng = np.random.default_rng(3)
+    x, y = np.linspace(-1, 1, 14), rng.laplace(size=14)
+    design = np.column_stack([np.ones(14), x])
+    with pm.Model() as model:
+        pm.Laplace("y", design @ pm.Flat("b", shape=2), pbf.LogFlat("sigma"), observed=y)
+    grid = np.linspace(-8, 8, 1601)
+    gaps = sum(abs(y[i] - grid[:, None] - grid * x[i]) for i in range(14))
+    laplace = special.gammaln(14) + np.log(np.sum((2 * gaps) ** -14) * 0.01**2)
+    squares, volume = np.linalg.lstsq(design, y)[1][0], np.linalg.slogdet(design.T @ design)[1]
+    normal = special.gammaln(6) - 6 * np.log(np.pi * squares) - np.log(2) - volume / 2
+    return Factor({"Laplace": model, "normal": linear(design, y)}, None, "gibf", laplace - normal)
+
+
 def proschan():
     hours, families = load("proschan")["hours"].to_numpy(float), ("weibull", "lognormal")
     exact = closed_forms.Lifetimes(hours).compare(method="peml").bayes_factor(*families)
@@ -120,6 +142,9 @@ FACTORS = {
     "a zero mean, eeibf": partial(regression, 1, 0, 0.5),
     "one slope of three, eeibf": partial(regression, 4, 3, 0.2),
     "two slopes of three, eeibf": partial(regression, 4, 2, 0.4),
+    "the same with a precision, eeibf": partial(regression, 4, 2, 0.4, "precision"),
+    "the same with a flat log scale, eeibf": partial(regression, 4, 2, 0.4, "logarithm"),
+    "Laplace or normal errors, gibf": laplace_errors,
     "three equal means, eeibf": partial(equal_means, 3, 0.5),
     "eight equal means, eeibf": partial(equal_means, 8, 0.3),
     "five means far apart, eeibf": partial(equal_means, 5, 2.0),

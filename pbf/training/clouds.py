@@ -36,11 +36,16 @@ class Cloud:
     row: int
     trainer: Trainer
     frame: Frames
+    scales: Mask
 
     @classmethod
-    def of(cls, row: int, trainer: Trainer, size: int) -> Self:
-        """As wide as the posterior of a sample of that size, and wider in its scales."""
-        cloud = cls(row, trainer, trainer.frame_for(size))
+    def of(cls, row: int, trainer: Trainer, size: int) -> Self | None:
+        """As wide as the posterior of a sample of that size, and wider in its scales, if any."""
+        prior = trainer.kernel.prior
+        scales = prior.bounded & prior.improper
+        if not (scales.any() or (scales := _written_as_logs(trainer)).any()):
+            return None
+        cloud = cls(row, trainer, trainer.frame_for(size), scales)
         return cloud._with_scales(cloud.frame.centre, _FIRST_DEPTH * cloud._units)
 
     def refitted(self, points: Array, log_terms: Array) -> Self:
@@ -61,25 +66,20 @@ class Cloud:
         posteriors would leave them their unbounded terms. So each design has its own locations:
         those that fit typical outcomes on it.
         """
-        design, scales = source.kernel.observations.design, int(self._scales.sum())
+        design, scales = source.kernel.observations.design, int(self.scales.sum())
         kinds = classes([np.sort(design[rows], axis=1)], len(rows))
         rows = rows[np.unique(kinds, return_index=True)[1]]
         frames = self.frame[np.zeros(len(rows), dtype=np.intp)]
-        if not self._scales.all():
+        if not self.scales.all():
             target = self.trainer.kernel.target(_typical(rows, source, estimate, rng), 1 / _TYPICAL)
             centre = np.repeat(self.trainer.frame.centre, len(rows), axis=0)
             start = Frames(centre, frames.basis[:, :, scales:])
             fits = climb(target, start, latitude=_WIDEST, most_steps=8)
             # No sample is proper on a design where the climb fails.
             found, own = np.flatnonzero(fits.found), fits.frames[fits.found]
-            frames.centre[found] = np.where(self._scales, frames.centre[found], own.centre)
+            frames.centre[found] = np.where(self.scales, frames.centre[found], own.centre)
             frames.basis[found, :, scales:] = _WIDER * own.basis
         return PlacedCloud(self.trainer, frames, kinds)
-
-    @property
-    def _scales(self) -> Mask:
-        prior = self.trainer.kernel.prior
-        return prior.bounded & prior.improper
 
     @property
     def _units(self) -> Array:
@@ -88,10 +88,10 @@ class Cloud:
         return np.clip(self.trainer.frame.deviations * np.sqrt(2 * size), 1, _LONGEST_UNIT)
 
     def _with_scales(self, centre: Array, deviations: Array | float) -> Self:
-        stretch = np.where(self._scales, deviations / self.frame.deviations, 1)
-        centre = np.where(self._scales, centre, self.frame.centre)
+        stretch = np.where(self.scales, deviations / self.frame.deviations, 1)
+        centre = np.where(self.scales, centre, self.frame.centre)
         frame = Frames(centre, self.frame.basis * stretch[:, :, None])
-        return replace(self, frame=frame.triangular(np.argsort(~self._scales, kind="stable")))
+        return replace(self, frame=frame.triangular(np.argsort(~self.scales, kind="stable")))
 
 
 @dataclass(frozen=True)
@@ -128,3 +128,14 @@ def _typical(rows: Indices, source: Trainer, values: Values, rng: np.random.Gene
     outcomes = source.kernel.simulate(values, rows, rng, _SIMULATED)
     chosen = at_ranks(outcomes, (np.arange(_TYPICAL) + 0.5).reshape(1, 1, 1, -1) / _TYPICAL)
     return Samples(rows.repeat(_TYPICAL, 1), chosen.mT.reshape(len(rows), -1, chosen.shape[2]))
+
+
+def _written_as_logs(trainer: Trainer) -> Mask:
+    """(d,) The improper coordinates that shrink the outcomes' spread, and leave them in place."""
+    kernel, d = trainer.kernel, trainer.kernel.prior.dimension
+    points = trainer.frame.centre + _FIRST_DEPTH * np.vstack([np.eye(d), -np.eye(d), np.zeros(d)])
+    rows, rng = np.zeros((len(points), 1), dtype=np.intp), np.random.default_rng(0)
+    outcomes = kernel.simulate(kernel.values(points[:, :, None]), rows, rng, 128)[:, 0, 0]
+    low, high = np.quantile(outcomes, [0.1, 0.9], axis=1)
+    within = (low > low[-1]) & (high < high[-1]) & (high - low < (high - low)[-1] / 2)
+    return np.asarray(kernel.prior.improper & (within[:d] | within[d:-1]))

@@ -70,15 +70,16 @@ class Expectation:
 
     def with_clouds(self) -> Self:
         """The expectation with a cloud for each equality that leaves a scale free."""
-        clouds = [
+        if self.plan.cohort.data.coarse:
+            return self
+        clouds = (
             Cloud.of(row, trainer, self.plan.size)
             for row, trainer in enumerate(self.plan.cohort.trainers)
             if 0 < trainer.kernel.prior.dimension < self._whole.kernel.prior.dimension
             and trainer.candidate.text is not None
-            and (trainer.kernel.prior.bounded & trainer.kernel.prior.improper).any()
             and not trainer.kernel.prior.has_walls
-        ]
-        return self if self.plan.cohort.data.coarse else replace(self, clouds=tuple(clouds))
+        )
+        return replace(self, clouds=tuple(filter(None, clouds)))
 
     def refitted(self, pilot: Trial) -> Self:
         """The expectation with its clouds where the pilot's terms are largest, if those vary."""

@@ -11,6 +11,7 @@ from pbf.errors import UnsupportedModelError
 from pbf.kernel.data import Samples
 from pbf.samplers import routes
 from pbf.training.cohort import FIT_SHARE, Cohort
+from pbf.training.size import minimal_sample
 from pbf.training.wholes import Wholes
 
 _TRIED, _COMPARED = 64, 3
@@ -39,6 +40,13 @@ def obstacle_to_training(
             return f"the labels of {candidate.name!r} can be exchanged"
         if fit.lead < np.inf and _batches_miss_modes(study, candidate):
             return f"the posteriors of {candidate.name!r} have several modes"
+    cohort = Cohort.of(study, candidates)
+    for trainer in () if imaginary else cohort.judges:
+        if trainer.may_be_rugged and trainer.has_steep_spikes(minimal_sample(study, cohort).size):
+            return (
+                f"heavy tails or varying scales give the posteriors of {trainer.candidate.name!r} "
+                "spikes at exact fits"
+            )
     return None
 
 

@@ -80,9 +80,8 @@ class Terms:
 
     def columns(self, which: Mask) -> Self:
         """The numbers of some of the samples; the others count as left out."""
-        parts = (self.log, self.variance, self.replicate, self.lengths)
-        log, variance, replicate, lengths = (part[..., which] for part in parts)
-        return type(self)(log, variance, replicate, lengths, self.tried)
+        log, variance = self.log[:, which], self.variance[:, which]
+        return type(self)(log, variance, self.replicate[which], self.lengths[which], self.tried)
 
     def beside(self, log: Array) -> Self:
         """With more numbers, which are exact, for the same samples."""

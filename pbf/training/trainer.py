@@ -10,13 +10,15 @@ import numpy as np
 from pbf.engine.candidates import Candidate
 from pbf.kernel.data import Array, Indices, Mask, Samples
 from pbf.kernel.kernel import Kernel
-from pbf.samplers import settling
+from pbf.samplers import rugged, settling
 from pbf.samplers.batch import integrate_batch
 from pbf.samplers.frames import Frames
 from pbf.samplers.integral import Integral
 from pbf.samplers.peaks import Peaks
 from pbf.samplers.pools import Integrals
+from pbf.samplers.settling import Form
 from pbf.samplers.target import Functions, Target
+from pbf.training.rows import distinct_rows
 
 TAIL_PILOTS = 24
 
@@ -66,16 +68,26 @@ class Trainer:
 
     def settle(self, samples: Samples, starts: Array | None = None) -> Peaks:
         """Where each training posterior lies; ``starts`` (P, d) are guesses."""
-        target, count = self.kernel.target(samples), len(samples)
-        centre = np.repeat(self.frame.centre, count, axis=0) if starts is None else starts
-        start = Frames(centre, np.repeat(self.frame_for(target.terms).basis, count, axis=0))
+        target = self.kernel.target(samples)
+        start = self._start(target, len(samples), starts)
         discrete = bool(self.kernel.observations.discrete.any())
         peaks = settling.settle(target, start, discrete=discrete)
+        if self.may_be_rugged:
+            peaks = rugged.smoothed(target, start, peaks, exact=not self.kernel.observations.coarse)
         lost = np.flatnonzero(~settling.is_finite(peaks))
         # From a guess, a climb can slide down a funnel that it would otherwise stop in.
         if starts is not None and lost.size:
             peaks = peaks.replaced(lost, self.settle(samples[lost]))
         return peaks
+
+    def has_steep_spikes(self, size: int) -> bool:
+        """Whether posteriors on so many rows hide mass in spikes that no proposal follows."""
+        rng = np.random.default_rng(0)  # The verdict must not depend on the seed.
+        samples = Samples(
+            distinct_rows(rng.random((size, TAIL_PILOTS)), self.kernel.observations.rows)
+        )
+        target = self.kernel.target(samples)
+        return rugged.has_steep_spikes(target, self._start(target, len(samples)))
 
     def proper(
         self, samples: Samples, peaks: Peaks | None = None, pilots: int = TAIL_PILOTS
@@ -140,13 +152,24 @@ class Trainer:
         # Exact values under heavy tails make two necks, and a margin would follow just one.
         level, above = settling.level_necks(target, ends, start, self._inexact(samples[which]))
         rest = np.delete(np.arange(len(which)), level)
-        groups = (rest, ends.frames[rest], settling.has_necks(peaks)), (level, above, True)
+        groups = (rest, ends.frames[rest], Form.of(peaks)), (level, above, Form.NECKED)
         integrate = partial(integrate_batch, variance=variance, rng=rng, part=part)
         return Integrals.gathered(
-            (at, integrate(target.select(at), frames, streams=streams[at], necks=necks))
-            for at, frames, necks in groups
+            (at, integrate(target.select(at), frames, streams=streams[at], form=form))
+            for at, frames, form in groups
             if at.size
         )
+
+    @cached_property
+    def may_be_rugged(self) -> bool:
+        """Whether kinks or spikes could mislead its climbs."""
+        return not self.kernel.prior.has_walls and rugged.can_mislead(
+            self.candidate.kernel.target()
+        )
+
+    def _start(self, target: Target, count: int, centres: Array | None = None) -> Frames:
+        start = self.frame_for(target.terms)[np.zeros(count, dtype=np.intp)]
+        return start if centres is None else Frames(centres, start.basis)
 
     def _count(self, functions: Functions) -> int:
         return len(functions(self.frame.centre[:, :, None], np.zeros(1, int)))

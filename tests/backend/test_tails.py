@@ -93,6 +93,10 @@ CASES = {
         lambda: pt.log(pm.math.invprobit(eta * np.linspace(0, 1, 99))).sum(),
         lambda e: log_ndtr(e[..., None] * np.linspace(0, 1, 99)).sum(-1),
     ),
+    "normal tail, by erfcx": (
+        lambda: pt.log(pt.erfcx(abs(eta + 1) / np.sqrt(2)) / 2) - abs(eta + 1) ** 2 / 2,
+        lambda e: log_ndtr(-abs(e + 1)),
+    ),
     "log(1 + exp)": (lambda: pt.log(1 + pt.exp(eta)), lambda e: -log_expit(-e)),
     "log(erfc)": (lambda: pt.log(pt.erfc(eta)), lambda e: np.log(2) + log_ndtr(-e * np.sqrt(2))),
     "log(sqrt(exp))": (lambda: pt.log(pt.sqrt(pt.exp(3 * eta))), lambda e: 1.5 * e),

@@ -136,6 +136,16 @@ def test_a_full_order_of_ten_means():
     assert result.table["prior_mass"].iloc[0] == pytest.approx(1 / math.factorial(10), rel=0.012)
 
 
+def test_the_complement_of_a_bound_on_many_means_is_counted_within_the_whole_model():
+    y = np.random.default_rng(0).normal(1, 1, (6, 30))
+    with pm.Model() as model:
+        pm.Normal("y", pm.Flat("mu", shape=30), 1, observed=y)
+    result = pbf.compare(["mu > 0", "complement"], model, method="noninformative", random_seed=0)
+    inside = stats.norm.cdf(y.mean(axis=0) * np.sqrt(6)).prod()
+    assert_within_error(result.bayes_factor(*result.names), np.log(inside / (1 - inside)))
+    assert "within the unrestricted" in result.diagnostics["integrals"]["complement"]["steps"][-1]
+
+
 def test_a_group_above_one_parameter_and_its_complement():
     with pm.Model() as model:
         means = pm.math.stack([pm.Normal(name) for name in "abc"])

@@ -6,11 +6,15 @@ import pytest
 from scipy import special, stats
 
 import pbf
+from pbf.comparing import open_study
 from pbf.kernel.data import Samples
 from pbf.kernel.kernel import Kernel
 from pbf.samplers import variational
 from pbf.samplers.batch import integrate_batch
 from pbf.samplers.frames import Frames
+from pbf.training.cohort import Cohort
+from pbf.training.expectation import Expectation
+from pbf.training.marginals import marginals
 from tests.support import assert_within_error
 
 SCALES = np.linspace(1e-9, 8, 4001)[:, None]
@@ -105,3 +109,50 @@ def test_one_vector_trains_flat_means_under_an_lkj_prior():
     assert (result.diagnostics["training_size"], result.diagnostics["training"]["used"]) == (1, 8)
     # Each vector has the mass 1, whatever the prior on the covariance.
     assert_within_error(result.correction_factor(*hypotheses), 0.0)
+
+
+def test_intervals_that_just_touch_are_proper_and_lose_no_mass():
+    lower = np.random.default_rng(0).normal(size=30).round() - 0.5
+    with pm.Model() as model:
+        law = pm.Normal.dist(pm.Flat("mu"), pbf.LogFlat("sigma"))
+        pbf.IntervalCensored("y", law, lower, lower + 1)
+    study = open_study(["unrestricted", "mu = 0"], model, random_seed=0)
+    cohort, rng = Cohort.of(study, study.candidates[:1]), np.random.default_rng(0)
+    rows = rng.random((4000, 30)).argsort()[:, :4]
+    rows = rows[np.ptp(lower[rows], axis=1) == 1]
+    with np.errstate(all="ignore"):
+        streams = np.arange(len(rows))
+        terms, kept = marginals(cohort, cohort.trainers, Samples(rows), streams, 0.0025, rng)
+    # The mean lies u scales from where the intervals touch, and `above` of four lie above that.
+    sigma, u = np.exp(np.arange(-14, 9, 0.1))[:, None], np.arange(-9, 9, 0.1)
+    high, low = (special.ndtr(1 / sigma - each) - special.ndtr(-each) for each in (u, -u))
+    masses = np.array([np.sum(sigma * high**k * low ** (4 - k)) / 100 for k in range(4)])
+    above = np.sum(lower[rows] > lower[rows].min(axis=1, keepdims=True), axis=1)
+    misses = terms.log[0] - np.log(masses[above[kept]])
+    assert len(kept) == len(rows) > 500
+    assert abs(misses.mean()) < 4 * np.sqrt(terms.variance.mean() / len(rows))
+
+
+@pytest.mark.parametrize("family", ["beta", "gamma", "Student"])
+def test_clouds_whose_outcomes_would_underflow_leave_the_expectation_as_it_is(family, monkeypatch):
+    rng = np.random.default_rng(1)
+    with pm.Model() as model:
+        a, b = pbf.LogFlat("a"), pbf.LogFlat("b")
+        if family == "Student":
+            nu = pm.Gamma("nu", 2, 0.1)
+            pm.StudentT("y", nu, mu=pm.math.log(a), sigma=b, observed=rng.standard_t(4, 40) + 0.3)
+        elif family == "beta":
+            pm.Beta("y", a, b, observed=rng.beta(2, 3, 30))
+        else:
+            pm.Gamma("y", a, a / b, observed=rng.gamma(2, 0.6, 30))
+    null = {"beta": "a = b", "gamma": "b = 1", "Student": "a = 1"}[family]
+
+    def factor():
+        result = pbf.compare([null, "unrestricted"], model, method="eeibf", random_seed=0)
+        return result.bayes_factor(*result.names)
+
+    estimate = factor()
+    # With one equality the plain average converges too, if slowly.
+    monkeypatch.setattr(Expectation, "with_clouds", lambda self: self)
+    plain = factor()
+    assert_within_error(estimate, plain.log, truth_error=plain.mcse)
