@@ -180,7 +180,7 @@ def out_of_bounds(
     endless = ~(widths <= first_widths * latitude)
     # One long stride may overshoot that far; it counts only if the next does not come back.
     outwards = (np.abs(before.centre) > 500) & (size >= np.abs(before.centre))
-    endless |= target.logarithmic & target.improper & (outwards | (widths > 1e4))
+    endless |= target.improper_scales & (outwards | (widths > 1e4))
     if after.basis.shape[1] == after.basis.shape[2]:
         # A ridge along no axis shows as coordinates that all but determine each other.
         endless |= widths > 1e9 * np.abs(np.einsum("pii->pi", after.basis))

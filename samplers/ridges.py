@@ -49,7 +49,7 @@ def with_ridges(
 def has_two_scales(target: Target) -> bool:
     """Whether two scales share one location. Either can then explain a conflict between their
     data, which gives the density two ends."""
-    scales = target.logarithmic.sum() == (target.logarithmic & target.improper).sum() == 2
+    scales = target.logarithmic.sum() == target.improper_scales.sum() == 2
     return bool(scales and target.dimension == 3 and not target.hierarchical)
 
 

@@ -20,7 +20,7 @@ _LIGHT = 10.0
 _DEEP = 4.0
 # The density's own fit would take hundreds of steps down to a small scale; its square's is quick.
 _POWER = 2.0
-_RUNGS = np.arange(-6.0, 7, 2)
+_RUNGS = np.arange(-10.0, 7, 2)
 # Weights have no finite variance once a spike's height rises as fast as its mass falls.
 _STEEP = 0.75
 _SOME = 0.05
@@ -28,7 +28,7 @@ _SOME = 0.05
 
 def can_mislead(target: Target) -> bool:
     """Whether the densities have room for a fit beside a scale, and no hierarchy's necks."""
-    return target.dimension > 2 and not (_scales(target).all() or target.hierarchical)
+    return target.dimension > 2 and not (target.improper_scales.all() or target.hierarchical)
 
 
 def smoothed(target: Target, start: Frames, peaks: Peaks, *, exact: bool) -> Peaks:
@@ -36,39 +36,36 @@ def smoothed(target: Target, start: Frames, peaks: Peaks, *, exact: bool) -> Pea
 
     Unless all values are ``exact``, climbs also stall on level stretches, which are no kinks.
     """
-    if not _scales(target).any():
+    if not target.improper_scales.any():
         return peaks
-    drift = np.abs(peaks.frames.centre - start.centre)[:, _scales(target)].max(axis=1)
-    deep = (peaks.outcome == Outcome.SPIKE) | (peaks.found & (drift > _DEEP))
-    spikes = _rise_and_loss(target, start, peaks, deep)[1] > _LIGHT
-    # With free degrees of freedom, an outlier leaves little mass at the starting scale too.
-    spikes |= (peaks.outcome == Outcome.SPIKE) & (target.logarithmic & ~target.improper).any()
+    spikes = _in_spikes(target, start, peaks)
     common = np.mean(spikes | (exact & (peaks.outcome == Outcome.STALLED))) > _COMMON
     if not (which := np.flatnonzero(spikes | (common & (peaks.outcome != Outcome.EMPTY)))).size:
         return peaks
     target, start = target.select(which), start[which]
     ends = climb(target, start, spacing=1.0)
-    fallen = ~ends.found | (_rise_and_loss(target, start, ends, ends.found)[1] > _LIGHT)
+    fallen = ~ends.found | _in_spikes(target, start, ends)
     near = Frames(
         np.where(fallen[:, None], start.centre, ends.frames.centre),
-        np.where(fallen[:, None, None], start.basis, ends.frames.basis) / 2,
+        np.where(fallen[:, None, None], start.basis, ends.frames.basis),
     )
     fits = _fit(target, near, _POWER)
-    lost = _rise_and_loss(target, start, fits, fits.found)[1] > _LIGHT / 2
-    if (again := np.flatnonzero(lost | (fits.outcome == Outcome.SPIKE))).size:
-        # A steep spike draws in the square's fit too.
-        target = target.select(again)
-        fits = fits.replaced(
-            again, _if_finite(target, _heaviest_rung(target, start[again]), _scales(target))
-        )
+    # An exact fit of all the observations leaves a spike that is endless.
+    doubtful = _is_deep(target, start, fits)
+    if (again := np.flatnonzero(_in_spikes(target, start, fits, _LIGHT / 2))).size:
+        own = target.select(again)
+        fits = fits.replaced(again, _fit(own, _heaviest_rung(own, start[again]), 1.0))
+    _mark_endless(target, fits, doubtful[:, None] & target.improper_scales)
     return peaks.replaced(which, fits)
 
 
 @np.errstate(all="ignore")
 def has_steep_spikes(target: Target, start: Frames) -> bool:
     """Whether finite spikes are common, and so steep that importance sampling would lose mass."""
+    if not target.improper_scales.any() and target.logarithmic.any():
+        return False
     peaks = climb(target, start)
-    spikes = (peaks.outcome == Outcome.SPIKE) & _scales(target).any()
+    spikes = (peaks.outcome == Outcome.SPIKE) & target.improper_scales.any()
     rise, loss = _rise_and_loss(target, start, peaks, spikes)
     light = loss > _LIGHT
     if light.mean() > _COMMON and np.median(rise[light] / loss[light]) > _STEEP:
@@ -77,39 +74,53 @@ def has_steep_spikes(target: Target, start: Frames) -> bool:
     left = np.flatnonzero(smoothed(target, start, peaks, exact=False).outcome == Outcome.SPIKE)
     if len(left) <= _SOME * len(start):
         return False
-    fits = _if_finite(target.select(left), start[left].widened(0.5), target.improper)
+    fits = _fit(target.select(left), start[left], 1.0)
+    _mark_endless(target.select(left), fits, target.improper[None])
     return bool(np.count_nonzero(fits.found) > _SOME * len(start))
 
 
-def _if_finite(target: Target, start: Frames, suspects: Mask) -> Peaks:
-    """Fits of the densities themselves; spikes where the tail of a suspect (d,) is endless."""
-    fits = _fit(target, start, 1.0)
-    tails = fits.found[:, None, None] & suspects[:, None]
-    fits.outcome[endless_tails(target, fits, tails).any(axis=(1, 2))] = Outcome.SPIKE
-    return fits
-
-
 def _fit(target: Target, start: Frames, power: float) -> Peaks:
-    fits = variational.fit(target.to_power(power), start, np.random.default_rng(0))
+    fits = variational.fit(target.to_power(power), start.widened(0.5), np.random.default_rng(0))
     outcome = np.where(fits.found, Outcome.RUGGED, fits.outcome)
     return Peaks(fits.frames.widened(power**0.6), fits.height / power, outcome, fits.log_growth)
+
+
+def _mark_endless(target: Target, fits: Peaks, suspects: Mask) -> None:
+    """Call the fits spikes whose tail is endless along one of their (P|1, d) ``suspects``."""
+    tails, held = (fits.found[:, None] & suspects)[:, :, None], target.proper_scales
+    fits.outcome[endless_tails(target, fits, tails, held=held).any(axis=(1, 2))] = Outcome.SPIKE
+
+
+def _is_deep(target: Target, start: Frames, ends: Peaks) -> Mask:
+    drift = np.abs(ends.frames.centre - start.centre)[:, target.improper_scales].max(axis=1)
+    return (ends.outcome == Outcome.SPIKE) | (ends.found & (drift > _DEEP))
+
+
+def _in_spikes(target: Target, start: Frames, ends: Peaks, light: float = _LIGHT) -> Mask:
+    """Which climbs or fits may have left the mass behind."""
+    deep = _is_deep(target, start, ends)
+    if target.proper_scales.any():
+        # With free degrees of freedom, an outlier leaves little mass at the starting scale too.
+        change = np.abs(ends.frames.centre - start.centre)[:, target.proper_scales].max(axis=1)
+        return deep & ((ends.outcome == Outcome.SPIKE) | (change > 1))
+    return np.asarray(_rise_and_loss(target, start, ends, deep)[1] > light)
 
 
 def _heaviest_rung(target: Target, start: Frames) -> Frames:
     """Of the peaks at some fixed scales around the starting ones, those with the most mass."""
     each = np.repeat(np.arange(len(start)), len(_RUNGS))
-    moves = np.tile(_RUNGS, len(start))[:, None] * _scales(target)
+    moves = np.tile(_RUNGS, len(start))[:, None] * target.improper_scales
     moved = Frames(start.centre[each] + moves, start.basis[each])
     rungs = holding(target.select(each), moved, target.logarithmic)
     mass = np.where(rungs.found, rungs.height + rungs.frames.log_volume, -np.inf)
     best = mass.reshape(len(start), -1).argmax(axis=1)
-    return rungs.frames[np.arange(len(start)) * len(_RUNGS) + best].widened(0.5)
+    return rungs.frames[np.arange(len(start)) * len(_RUNGS) + best]
 
 
 def _rise_and_loss(target: Target, start: Frames, ends: Peaks, chosen: Mask) -> Array:
     """(2, P) The log height that the chosen climbs gained, and the log mass that they lost, by
     leaving their starting scales."""
-    scales, changes = _scales(target), np.zeros((2, len(start)))
+    scales, changes = target.improper_scales, np.zeros((2, len(start)))
     if (which := np.flatnonzero(chosen)).size:
         ends, held = ends[which], holding(target.select(which), start[which], scales)
         own, other = (
@@ -119,7 +130,3 @@ def _rise_and_loss(target: Target, start: Frames, ends: Peaks, chosen: Mask) -> 
         rise = ends.height - held.height
         changes[:, which] = np.where(held.found, [rise, other - own - rise], 0)
     return changes
-
-
-def _scales(target: Target) -> Mask:
-    return target.improper & target.logarithmic

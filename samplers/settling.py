@@ -44,7 +44,7 @@ def settle(target: Target, start: Frames, *, discrete: bool) -> Peaks:
     """
     if target.hierarchical and target.dimension > 3:
         return variational.fit(target, start.widened(0.3), np.random.default_rng(0))
-    peaks, scales = climb(target, start), _proper_scales(target)
+    peaks, scales = climb(target, start), target.proper_scales
     if discrete and target.improper.any() and not target.logarithmic.any():
         wide = (peaks.frames.deviations / start.deviations).max(axis=1) > _WIDE
         doubtful = np.flatnonzero((peaks.outcome == Outcome.STALLED) | (peaks.found & wide))
@@ -65,7 +65,7 @@ def level_necks(
 
     Intervals that just touch fit ever better as an improper scale shrinks, yet hold finite mass.
     """
-    scales, ends = target.improper & target.logarithmic, peaks.frames
+    scales, ends = target.improper_scales, peaks.frames
     widths = ends.deviations * scales
     doubtful = (widths.max(axis=1) > 1) | (peaks.outcome == Outcome.STALLED)
     level = np.flatnonzero(suspects & doubtful & scales.any() & (not scales.all()))
@@ -95,7 +95,7 @@ def proper(target: Target, peaks: Peaks, units: Array, pilots: int) -> Mask:
     Tails are examined on so many ``pilots``, and then on all as doubtful as one that fails.
     """
     verdict, found = is_finite(peaks), np.flatnonzero(peaks.found)
-    scales = target.improper & target.logarithmic
+    scales = target.improper_scales
     # A scale written as the exponential of a flat parameter can be any of the coordinates.
     suspects = scales if scales.any() or target.dimension > 4 else target.improper
     # A location that is bounded on one side alone, as by censoring, is the one that widens.
@@ -106,7 +106,7 @@ def proper(target: Target, peaks: Peaks, units: Array, pilots: int) -> Mask:
     suspects = suspects | (widest & target.improper)
 
     def examine(which: Indices, brief: bool) -> Mask:
-        own, held = suspects[which, :, None] & tails, _proper_scales(target)
+        own, held = suspects[which, :, None] & tails, target.proper_scales
         endless = endless_tails(target.select(which), peaks[which], own, brief=brief, held=held)
         verdict[which] &= ~endless.any(axis=(1, 2))
         return np.asarray(endless.any(axis=0))
@@ -154,7 +154,7 @@ def _stays_away(target: Target, start: Frames, ends: Peaks) -> Mask:
 
 def _above_necks(target: Target, start: Frames) -> Peaks:
     """Frames with the proper scales where they started: a finite funnel need have no peak."""
-    scales = _proper_scales(target)
+    scales = target.proper_scales
     peaks = holding(target, start, scales)
     found, tails = np.flatnonzero(peaks.found), np.stack([scales, scales], axis=1)
     # Tied values make the neck endless. Close ones make it long, so the look is a wide one.
@@ -162,7 +162,3 @@ def _above_necks(target: Target, start: Frames) -> Peaks:
     endless = endless_tails(target.select(found), wide, tails, brief=True, held=scales)
     peaks.outcome[found] = np.where(endless.any(axis=(1, 2)), Outcome.SPIKE, Outcome.FUNNEL)
     return peaks
-
-
-def _proper_scales(target: Target) -> Mask:
-    return target.logarithmic & ~target.improper

@@ -50,7 +50,7 @@ def endless_tails(
 
 def power_tails(target: Target, frames: Frames) -> Indices:
     """The improper logarithms of a single density whose margins fall like a low power of them."""
-    coordinate = np.repeat(np.flatnonzero(target.improper & target.logarithmic), 2)
+    coordinate = np.repeat(np.flatnonzero(target.improper_scales), 2)
     if not coordinate.size:
         return coordinate
     offsets = np.resize([4 * _LOG_DISTANCES[:3], -4 * _LOG_DISTANCES[:3]], (len(coordinate), 3))

@@ -84,6 +84,16 @@ class Target:
         return len(self.improper)
 
     @property
+    def improper_scales(self) -> Mask:
+        """(d,) The logarithmic coordinates with improper priors."""
+        return self.logarithmic & self.improper
+
+    @property
+    def proper_scales(self) -> Mask:
+        """(d,) The other logarithmic ones."""
+        return self.logarithmic & ~self.improper
+
+    @property
     def hierarchical(self) -> bool:
         """Whether the density may have funnels whose necks are high but hold no mass."""
         return self.levels is not None and bool(self.levels.any())

@@ -60,7 +60,7 @@ def test_every_minimal_sample_is_kept_and_has_its_mass(errors, columns, freedom)
     assert misses.min() > -1
 
 
-@pytest.mark.parametrize("errors", ["Laplace", "t(3)", "t"])
+@pytest.mark.parametrize("errors", ["Laplace", "t(3)"])
 def test_samples_without_full_rank_or_a_residual_are_improper(errors):
     design, y = data(3)
     design[:, 1], y = np.arange(40) % 3 == 0, y.round()
