@@ -23,7 +23,7 @@ _POWER = 2.0
 _RUNGS = np.arange(-10.0, 7, 2)
 # Weights have no finite variance once a spike's height rises as fast as its mass falls.
 _STEEP = 0.75
-_SOME = 0.05
+_SOME, _SAMPLED = 0.05, 32
 
 
 def can_mislead(target: Target) -> bool:
@@ -34,10 +34,15 @@ def can_mislead(target: Target) -> bool:
 def smoothed(target: Target, start: Frames, peaks: Peaks, *, exact: bool) -> Peaks:
     """The climbs from ``start``, with variational fits for those that were misled.
 
-    Unless all values are ``exact``, climbs also stall on level stretches, which are no kinks.
+    Unless all values are ``exact``, climbs also stall on level stretches, which are no kinks; and
+    endless spikes are so many that finite ones are sought only if they are common.
     """
     if not target.improper_scales.any():
         return peaks
+    if not exact:
+        some = np.arange(0, len(start), -(-len(start) // _SAMPLED) or 1)
+        if _in_spikes(target.select(some), start[some], peaks[some]).sum() <= _COMMON * len(some):
+            return peaks
     spikes = _in_spikes(target, start, peaks)
     common = np.mean(spikes | (exact & (peaks.outcome == Outcome.STALLED))) > _COMMON
     if not (which := np.flatnonzero(spikes | (common & (peaks.outcome != Outcome.EMPTY)))).size:
@@ -54,7 +59,7 @@ def smoothed(target: Target, start: Frames, peaks: Peaks, *, exact: bool) -> Pea
     doubtful = _is_deep(target, start, fits)
     if (again := np.flatnonzero(_in_spikes(target, start, fits, _LIGHT / 2))).size:
         own = target.select(again)
-        fits = fits.replaced(again, _fit(own, _heaviest_rung(own, start[again]), 1.0))
+        fits = fits.replaced(again, _fit(own, _heaviest_rung(own, start[again]).frames, 1.0))
     _mark_endless(target, fits, doubtful[:, None] & target.improper_scales)
     return peaks.replaced(which, fits)
 
@@ -98,15 +103,10 @@ def _is_deep(target: Target, start: Frames, ends: Peaks) -> Mask:
 
 def _in_spikes(target: Target, start: Frames, ends: Peaks, light: float = _LIGHT) -> Mask:
     """Which climbs or fits may have left the mass behind."""
-    deep = _is_deep(target, start, ends)
-    if target.proper_scales.any():
-        # With free degrees of freedom, an outlier leaves little mass at the starting scale too.
-        change = np.abs(ends.frames.centre - start.centre)[:, target.proper_scales].max(axis=1)
-        return deep & ((ends.outcome == Outcome.SPIKE) | (change > 1))
-    return np.asarray(_rise_and_loss(target, start, ends, deep)[1] > light)
+    return np.asarray(_rise_and_loss(target, start, ends, _is_deep(target, start, ends))[1] > light)
 
 
-def _heaviest_rung(target: Target, start: Frames) -> Frames:
+def _heaviest_rung(target: Target, start: Frames) -> Peaks:
     """Of the peaks at some fixed scales around the starting ones, those with the most mass."""
     each = np.repeat(np.arange(len(start)), len(_RUNGS))
     moves = np.tile(_RUNGS, len(start))[:, None] * target.improper_scales
@@ -114,7 +114,7 @@ def _heaviest_rung(target: Target, start: Frames) -> Frames:
     rungs = holding(target.select(each), moved, target.logarithmic)
     mass = np.where(rungs.found, rungs.height + rungs.frames.log_volume, -np.inf)
     best = mass.reshape(len(start), -1).argmax(axis=1)
-    return rungs.frames[np.arange(len(start)) * len(_RUNGS) + best]
+    return rungs[np.arange(len(start)) * len(_RUNGS) + best]
 
 
 def _rise_and_loss(target: Target, start: Frames, ends: Peaks, chosen: Mask) -> Array:
@@ -122,7 +122,10 @@ def _rise_and_loss(target: Target, start: Frames, ends: Peaks, chosen: Mask) -> 
     leaving their starting scales."""
     scales, changes = target.improper_scales, np.zeros((2, len(start)))
     if (which := np.flatnonzero(chosen)).size:
-        ends, held = ends[which], holding(target.select(which), start[which], scales)
+        target, start, ends = target.select(which), start[which], ends[which]
+        # With free degrees of freedom, an outlier leaves little mass at the starting scale too.
+        free = target.proper_scales.any()
+        held = _heaviest_rung(target, start) if free else holding(target, start, scales)
         own, other = (
             each.frames.log_volume - np.log(each.frames.deviations[:, scales]).sum(axis=1)
             for each in (ends, held)

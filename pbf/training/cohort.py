@@ -19,6 +19,7 @@ from pbf.training.trainer import TAIL_PILOTS, Trainer
 
 # The share of the tolerance that each integral over all the data gets, beside training samples.
 FIT_SHARE = 0.3
+_VOTERS = 4
 
 
 @dataclass(frozen=True)
@@ -153,12 +154,17 @@ class Cohort:
         """False for samples that their rows alone make improper, judged once for each design."""
         kind = classes([np.sort(self.design[samples.rows], axis=1)], len(samples))
         first = np.unique(kind, return_index=True)[1]
-        usable = np.ones(len(first), dtype=bool)
-        if 1 < len(first) < len(samples) / 2 and not self.data.coarse:
-            for judge in self.judges[:1]:
-                peaks = judge.settle(samples[first])
-                tied = peaks.outcome == Outcome.SPIKE
-                usable = tied | (is_finite(peaks) & judge.proper(samples[first], peaks, len(first)))
+        if not (self.judges and 1 < len(first) < len(samples) / 2) or self.data.coarse:
+            return np.ones(len(samples), dtype=bool)
+        judge = self.judges[0]
+        peaks = judge.settle(samples[first])
+        spiked = peaks.outcome == Outcome.SPIKE
+        usable = spiked | (is_finite(peaks) & judge.proper(samples[first], peaks, len(first)))
+        if samples.values is not None and spiked.any():
+            # Imaginary values have no ties, so a spike in each of several is the design's.
+            voters = np.flatnonzero(spiked[kind] & (earlier_alike(kind) < _VOTERS))
+            others = judge.settle(samples[voters]).outcome != Outcome.SPIKE
+            usable[spiked] = np.bincount(kind[voters], others, len(first))[spiked] > 0
         return usable[kind]
 
 

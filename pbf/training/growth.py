@@ -88,8 +88,9 @@ class Growth:
             samples = _doubled(samples, extend)
         if self.needs_failures and not self.needs_proper_failures:
             failures, ends = _failures_first(samples, failed := self._failed(samples))
-            counts = self._failure_counts(failures, failed.sum(axis=1))[1]
-            too_short, enough = ends[:, self.minimal - 1] - 1, _lengths(ends, counts)
+            too_short = ends[:, self.minimal - 1] - 1
+            if self.by_design:
+                enough = _lengths(ends, self._failure_counts(failures, failed.sum(axis=1))[1])
         while (open_ := np.flatnonzero(enough - too_short > 1)).size:
             own, width = samples[open_], samples.rows.shape[1]
             if self.needs_proper_failures:
