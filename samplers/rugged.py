@@ -103,7 +103,10 @@ def _is_deep(target: Target, start: Frames, ends: Peaks) -> Mask:
 
 def _in_spikes(target: Target, start: Frames, ends: Peaks, light: float = _LIGHT) -> Mask:
     """Which climbs or fits may have left the mass behind."""
-    return np.asarray(_rise_and_loss(target, start, ends, _is_deep(target, start, ends))[1] > light)
+    # Free degrees of freedom can fall so low that a spike hardly loses mass.
+    sure = (ends.outcome == Outcome.SPIKE) & target.proper_scales.any()
+    loss = _rise_and_loss(target, start, ends, _is_deep(target, start, ends) & ~sure)[1]
+    return np.asarray(sure | (loss > light))
 
 
 def _heaviest_rung(target: Target, start: Frames) -> Peaks:

@@ -80,6 +80,12 @@ ENGINE = {
     "compare, a bound on 30 means": lambda x: call(
         "compare", ["mu > 0", "complement"], x.means(30)
     ),
+    **{
+        f"compare, a line with {errors} errors": lambda x, errors=errors: call(
+            "compare", ["b = 0", "b > 0"], x.line(errors)
+        )
+        for errors in ("Laplace", "Student", "gamma")
+    },
     "compare, LKJ covariance": lambda x: call(
         "compare", ["mu[1] < 0", "mu[1] > 0"], x.correlated()
     ),
@@ -160,6 +166,7 @@ CATALOGUE = {
         x.censored(), ("gamma", "loglogistic")
     ),
     "compare_lifetimes, inspections": lambda x: lifetimes(x.inspected()),
+    "compare_lifetimes, inspected groups": lambda x: lifetimes(x.inspected(by=x.group)),
     "compare_lifetimes, late entry": lambda x: lifetimes(
         x.censored(entry=np.minimum(x.life, x.end) * x.rng.random(x.n) / 2)
     ),

@@ -30,9 +30,9 @@ class Inputs:
     def censored(self, **more):
         return pbf.models.LifeData(np.minimum(self.life, self.end), self.life <= self.end, **more)
 
-    def inspected(self):
+    def inspected(self, **more):
         last_good = self.life // 25 * 25
-        return pbf.models.LifeData(last_good, upper=last_good + 25)
+        return pbf.models.LifeData(last_good, upper=last_good + 25, **more)
 
     def flat(self):
         with pm.Model() as model:
@@ -61,6 +61,19 @@ class Inputs:
         with pm.Model() as model:
             law = pm.Normal.dist(pm.Normal("mu"), pm.HalfNormal("sigma"))
             pbf.IntervalCensored("y", law, self.y - 0.2, self.y + 0.1)
+        return model
+
+    def line(self, errors):
+        """A regression on one predictor, with Laplace, Student or gamma errors."""
+        with pm.Model() as model:
+            mu, scale = pm.Flat("a") + pm.Flat("b") * self.frame["u"].to_numpy(), pbf.LogFlat("s")
+            if errors == "gamma":
+                pm.Gamma("y", scale, scale / pm.math.exp(mu), observed=self.life)
+            elif errors == "Laplace":
+                pm.Laplace("y", mu, scale, observed=self.y)
+            else:
+                y = self.rng.standard_t(5, self.n)
+                pm.StudentT("y", pm.Gamma("nu", 2, 0.1), mu=mu, sigma=scale, observed=y)
         return model
 
     def means(self, count):

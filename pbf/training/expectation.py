@@ -12,7 +12,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from pbf.engine.options import Seeds
-from pbf.kernel.data import Array, Indices, Samples
+from pbf.kernel.data import Array, Indices, Mask, Samples
 from pbf.kernel.kernel import Values
 from pbf.samplers.weights import effective_size, log_mean, normalised, pick
 from pbf.training.clouds import Cloud, PlacedCloud
@@ -29,6 +29,7 @@ _PLAIN_SHARE = 0.25
 # The clouds' share of the samples, and the range within which it follows their usefulness.
 _CLOUD_SHARE, _CLOUD_SHARES = 0.35, (0.2, 0.6)
 _CONTROL_STEP = 0.15
+_LOST = 700.0
 
 
 class Trial(NamedTuple):
@@ -202,13 +203,12 @@ class Expectation:
             cohort, trainers, samples, replicate, self.variance, rng, means=means
         )
         if made:
-            # A cloud's outcomes can underflow, to the smallest float or out of the support.
-            possible = ~np.any(samples[kept].values == np.finfo(float).tiny, axis=(1, 2))
-            possible &= terms.log[len(apart)] > -np.inf
+            possible = _within_floats(whole, values, samples, kept, terms.log[len(apart)])
             terms, kept = terms.columns(possible), kept[possible]
         of_clouds = np.concatenate([kept[:0], *(own for own, _ in made)])
         lost = self._too_extreme(rows[np.setdiff1d(of_clouds, kept)], rng)
-        self.plan.check(replace(terms, tried=terms.tried - lost), whole.candidate.name)
+        terms = replace(terms, tried=terms.tried - lost)
+        self.plan.check(terms, whole.candidate.name)
 
         clouds = np.arange(len(self.clouds)) + len(trainers)
         log_clouds = terms.log[clouds].T
@@ -226,6 +226,17 @@ class Expectation:
         places = [np.intersect1d(kept, own, return_indices=True)[1:] for own, _ in made]
         made = [(at, points[:, of]) for (at, of), (_, points) in zip(places, made, strict=True)]
         return Trial(replace(terms, log=terms.log + log_weights), normalised(log_joint), made)
+
+
+def _within_floats(
+    whole: Trainer, values: Values, samples: Samples, kept: Indices, log: Array
+) -> Mask:
+    """False for the kept samples that underflowed, or whose integral ``log`` has lost their maker.
+
+    A cloud's outcomes can span hundreds of orders of magnitude.
+    """
+    underflowed = np.any(samples[kept].values == np.finfo(float).tiny, axis=(1, 2))
+    return ~underflowed & (log > whole.kernel.log_likelihood(values, samples)[kept, 0] - _LOST)
 
 
 def _as_pivot(trainer: Trainer, point: Array, like: Values) -> Values:

@@ -83,11 +83,9 @@ class Trainer:
     def has_steep_spikes(self, size: int) -> bool:
         """Whether posteriors on so many rows hide mass in spikes that no proposal follows."""
         rng = np.random.default_rng(0)  # The verdict must not depend on the seed.
-        samples = Samples(
-            distinct_rows(rng.random((size, TAIL_PILOTS)), self.kernel.observations.rows)
-        )
-        target = self.kernel.target(samples)
-        return rugged.has_steep_spikes(target, self._start(target, len(samples)))
+        rows = distinct_rows(rng.random((size, TAIL_PILOTS)), self.kernel.observations.rows)
+        target = self.kernel.target(Samples(rows))
+        return rugged.has_steep_spikes(target, self._start(target, len(rows)))
 
     def proper(
         self, samples: Samples, peaks: Peaks | None = None, pilots: int = TAIL_PILOTS
@@ -163,9 +161,8 @@ class Trainer:
     @cached_property
     def may_be_rugged(self) -> bool:
         """Whether kinks or spikes could mislead its climbs."""
-        return not self.kernel.prior.has_walls and rugged.can_mislead(
-            self.candidate.kernel.target()
-        )
+        kernel = self.candidate.kernel
+        return not kernel.prior.has_walls and rugged.can_mislead(kernel.target())
 
     def _start(self, target: Target, count: int, centres: Array | None = None) -> Frames:
         start = self.frame_for(target.terms)[np.zeros(count, dtype=np.intp)]
@@ -176,7 +173,6 @@ class Trainer:
 
     def _inexact(self, samples: Samples) -> Mask:
         """Which samples have only censored values and counts."""
-        exact = (self.kernel.censoring(samples) == 0) & ~self.kernel.observations.discrete[
-            samples.rows
-        ]
+        continuous = ~self.kernel.observations.discrete[samples.rows]
+        exact = continuous & (self.kernel.censoring(samples) == 0)
         return ~np.any(exact if samples.weights is None else exact * samples.weights, axis=1)

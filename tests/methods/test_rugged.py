@@ -1,7 +1,7 @@
 """Robust regressions, whose training posteriors have kinks or spikes.
 
 Under any symmetric errors, p + 1 rows of a regression with p flat coefficients have the mass
-1 / (2 |det [X y]|) (Berger, Pericchi and Varshavsky, 1998).
+1 / (2 |det [X y]|), as their one residual has either sign with probability 1/2.
 """
 
 import numpy as np
