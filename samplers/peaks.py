@@ -137,11 +137,11 @@ class _Climbs:
 
         ending = out_of_bounds(self.target, before, after, self.first_widths[active], self.latitude)
         # Separated outcomes drive a probability towards 1, and its log towards 0.
-        hasty &= np.abs(self.height[active] + 1.5) <= 1.5
-        if self.target.improper.any() and hasty.any():
-            ending[hasty] = np.where(
-                self._never_falls(active[hasty]), Outcome.ENDLESS, ending[hasty]
-            )
+        # A density with a scale passes such heights by chance, and is tested more sparingly.
+        high, lowest = (hasty, -3) if self.target.logarithmic.any() else (moved, -8)
+        high = high & (self.height[active] >= lowest) & (self.height[active] <= 0)
+        if self.target.improper.any() and high.any():
+            ending[high] = np.where(self._never_falls(active[high]), Outcome.ENDLESS, ending[high])
         inside, close = ending == Outcome.STALLED, self.spacing / 4
         peaked, gained = move.fits & (move.distance < close), gain > close**2 / 2
         stalled = move.fits & (strides[each, best] * move.distance < close) & ~gained

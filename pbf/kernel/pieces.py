@@ -80,17 +80,22 @@ class Part:
     def _repeated(self, values: Values) -> Values:
         if self.counts is None:
             return values
+        # Unlike `repeat`, `take` lets other threads run.
+        owners = np.repeat(np.arange(len(self.counts)), self.counts)
         own = ((name, values[name]) for name in self.formula.names)
-        return {name: v if v.shape[-2] == 1 else v.repeat(self.counts, -2) for name, v in own}
+        return {name: v if v.shape[-2] == 1 else v.take(owners, -2) for name, v in own}
 
     def _totals(self, array: Array) -> Array:
         if (counts := self.counts) is None:
             return array
         array = np.broadcast_to(array, (*array.shape[:-2], counts.sum(), array.shape[-1]))
-        totals, present = np.zeros((*array.shape[:-2], len(counts), array.shape[-1])), counts > 0
+        present = counts > 0
         if array.shape[-2] > np.count_nonzero(present):
             with np.errstate(invalid="ignore", over="ignore"):
                 array = np.add.reduceat(array, (np.cumsum(counts) - counts)[present], -2)
+        if present.all():
+            return array
+        totals = np.zeros((*array.shape[:-2], len(counts), array.shape[-1]))
         totals[..., present, :] = array
         return totals
 

@@ -67,7 +67,8 @@ def _mix(design: Array, y: Array) -> Array:
     problems = design.shape[2]
     product = np.empty((len(design), *y.shape[1:-2], problems, y.shape[-1]), y.dtype)
     left = np.ascontiguousarray(design[..., 0].transpose(2, 0, 1))
-    np.matmul(left, np.moveaxis(y, 0, -2), out=np.moveaxis(product, 0, -2))
+    axes = (*range(1, y.ndim - 1), 0, y.ndim - 1)
+    np.matmul(left, y.transpose(axes), out=product.transpose(axes))
     return product
 
 
