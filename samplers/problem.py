@@ -15,7 +15,7 @@ from pbf.samplers.nested import Nested
 from pbf.samplers.slices import Sliced
 from pbf.samplers.survey import Modes, is_variational, survey
 from pbf.samplers.symmetry import Symmetry
-from pbf.samplers.target import Array, DivergentError, Target
+from pbf.samplers.target import Array, Target
 from pbf.samplers.weights import flattened
 
 _FAIR_SHARE = 0.04
@@ -127,11 +127,7 @@ class Problem:
         whole, target = self.whole, self.target
         if whole is None or target.dear or whole.target.dimension != target.dimension:
             return None
-        try:
-            modes = whole.modes()
-        except DivergentError:
-            return None
-        if len(modes) > 1 or modes.symmetry is not None:
+        if len(modes := whole.modes()) > 1 or modes.symmetry is not None:
             return None
         proposal, own = whole.adapted(modes)
         draws = importance.draw(target, proposal, 128, self.rng)

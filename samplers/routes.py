@@ -73,7 +73,8 @@ def redraw(target: Target, integral: Integral, size: int, rng: np.random.Generat
 
 def _auto(problem: Problem, modes: Modes, tolerance: float) -> Integral:
     if len(modes) > 1 or is_variational(problem.target):
-        with suppress(UnsoundError):
+        # The whole may be improper, or undefined, outside the region.
+        with suppress(ArithmeticError, np.linalg.LinAlgError):
             if covered := problem.within_whole():
                 return _weighed(problem, *covered, tolerance, "within the unrestricted model")
     if len(modes) > 1:

@@ -181,7 +181,7 @@ class Expectation:
         if not len(rows):
             return 0
         plain = self._whole.kernel.simulate(self._estimate, rows, rng)[..., 0]
-        return int(is_usable(self.plan.cohort, Samples(rows, plain)).sum())
+        return int(is_usable(replace(self.plan.cohort, deciders=None), Samples(rows, plain)).sum())
 
     def trial(self, number: object, count: int) -> Trial:
         """`batch`, and where its samples came from."""
