@@ -72,14 +72,12 @@ class Growth:
         if count_proper(ends[:, self.minimal - 1] - 1) > erring:
             return self
         voted = replace(self, by_design=True)._failure_counts(failures, failed.sum(axis=1))[1]
-        # Beside an interval, it matters whether an exact value lies in it.
-        intervals = (self._censoring(pilots) == 2).any() and not self._censoring(pilots).all()
         later = (ends[each, too_few] - 1) * (too_few >= self.minimal)
         return replace(
             self,
             needs_failures=True,
             needs_proper_failures=count_proper(later) <= _ERRING * int(np.count_nonzero(later)),
-            by_design=not intervals and bool((voted != enough).sum() <= erring),
+            by_design=bool((voted != enough).sum() <= erring),
         )
 
     def grown(self, extend: Extend) -> Samples:
